@@ -1,0 +1,26 @@
+cmake_minimum_required(VERSION 3.25)
+project(nybble VERSION 0.1.0 LANGUAGES CXX)
+
+option(NYBBLE_CUDA "Build the CUDA device if a CUDA toolkit is found" ON)
+option(NYBBLE_TESTS "Build the tests" ON)
+option(NYBBLE_WERROR "Treat warnings as errors" OFF)
+
+include(cmake/settings.cmake)
+
+find_package(fmt REQUIRED)
+find_package(Threads REQUIRED)
+
+# The tensor library. It is shared, because device modules that load at run time link to it.
+add_library(nybble_tensor SHARED)
+add_library(nybble::tensor ALIAS nybble_tensor)
+set_target_properties(nybble_tensor PROPERTIES OUTPUT_NAME nybble-tensor)
+target_include_directories(nybble_tensor PUBLIC include src)
+target_link_libraries(nybble_tensor PUBLIC fmt::fmt Threads::Threads PRIVATE ${CMAKE_DL_LIBS})
+
+add_subdirectory(src/base)
+add_subdirectory(src/formats)
+
+if(NYBBLE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
