@@ -19,6 +19,7 @@ target_link_libraries(nybble_tensor PUBLIC fmt::fmt Threads::Threads PRIVATE ${C
 
 add_subdirectory(src/base)
 add_subdirectory(src/formats)
+add_subdirectory(src/files)
 
 if(NYBBLE_TESTS)
   enable_testing()
