@@ -1,1 +1,1 @@
-target_sources(nybble_tensor PRIVATE type.cpp)
+target_sources(nybble_tensor PRIVATE decode.cpp encode.cpp type.cpp)

@@ -6,19 +6,22 @@
 #include <string>
 
 #include "base/fail.h"
+#include "formats/formats.h"
 
 namespace nybble {
 namespace {
 
-constexpr std::array kTypes = {
-    TypeInfo{Type::F32, "F32", 1, 4},       TypeInfo{Type::F16, "F16", 1, 2},
-    TypeInfo{Type::BF16, "BF16", 1, 2},     TypeInfo{Type::F64, "F64", 1, 8},
-    TypeInfo{Type::I8, "I8", 1, 1},         TypeInfo{Type::I16, "I16", 1, 2},
-    TypeInfo{Type::I32, "I32", 1, 4},       TypeInfo{Type::I64, "I64", 1, 8},
-    TypeInfo{Type::Q4_0, "Q4_0", 32, 18},   TypeInfo{Type::Q5_0, "Q5_0", 32, 22},
-    TypeInfo{Type::Q8_0, "Q8_0", 32, 34},   TypeInfo{Type::Q4_K, "Q4_K", 256, 144},
-    TypeInfo{Type::Q5_K, "Q5_K", 256, 176}, TypeInfo{Type::Q6_K, "Q6_K", 256, 210},
-};
+constexpr auto kTypes = []<class... F>(std::tuple<F...> /*formats*/) {
+  return std::to_array<TypeInfo>({{Type::F32, "F32", 1, 4},
+                                  {Type::F16, "F16", 1, 2},
+                                  {Type::BF16, "BF16", 1, 2},
+                                  {Type::F64, "F64", 1, 8},
+                                  {Type::I8, "I8", 1, 1},
+                                  {Type::I16, "I16", 1, 2},
+                                  {Type::I32, "I32", 1, 4},
+                                  {Type::I64, "I64", 1, 8},
+                                  {F::kType, F::kName, F::kWeights, F::kBytes}...});
+}(formats::All{});
 
 constexpr auto kByNumber = [] {
   std::array<const TypeInfo*, 256> table{};
