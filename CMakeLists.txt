@@ -19,6 +19,10 @@ target_link_libraries(nybble_tensor PUBLIC fmt::fmt Threads::Threads PRIVATE ${C
 
 add_subdirectory(src/base)
 add_subdirectory(src/formats)
+add_subdirectory(src/graph)
+add_subdirectory(src/backend)
+add_subdirectory(src/compiler)
+add_subdirectory(src/devices/reference)
 add_subdirectory(src/files)
 
 if(NYBBLE_TESTS)

@@ -12,6 +12,12 @@ class Error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// What `compile` throws when the graph is sound but the device lacks one of its operations.
+class Unsupported : public Error {
+ public:
+  using Error::Error;
+};
+
 /// Receives notes meant for a person. The library itself never prints.
 using Log = std::function<void(std::string_view note)>;
 

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <unordered_map>
+#include <vector>
+
+#include "graph/node.h"
+
+namespace nybble {
+
+/// The tensors that some outputs depend on, in the order in which they take effect, and who uses each.
+class Graph {
+ public:
+  explicit Graph(const std::vector<Tensor>& outputs);
+
+  const std::vector<Tensor>& tensors() const { return tensors_; }
+  size_t position(const Tensor& tensor) const { return facts(tensor).position; }
+  /// A tensor that uses this one twice is listed twice.
+  const std::vector<Tensor>& users(const Tensor& tensor) const { return facts(tensor).users; }
+  bool is_output(const Tensor& tensor) const { return facts(tensor).is_output; }
+  /// The one tensor that needs this one, which could then be fused away; otherwise nothing.
+  Tensor sole_user(const Tensor& tensor) const;
+  /// Whether it lies in stored memory that the graph never writes.
+  bool is_constant(const Tensor& tensor) const;
+  /// Whether an operation writes in place into this tensor's memory.
+  bool is_overwritten(const Tensor& tensor) const { return facts_.at(tensor.node().owner).is_overwritten; }
+
+ private:
+  struct Facts {
+    size_t position = 0;
+    std::vector<Tensor> users;
+    bool is_output = false;
+    bool is_overwritten = false;
+  };
+
+  const Facts& facts(const Tensor& tensor) const { return facts_.at(&tensor.node()); }
+
+  std::vector<Tensor> tensors_;
+  std::unordered_map<const Node*, Facts> facts_;
+};
+
+}  // namespace nybble

@@ -1,0 +1,1 @@
+target_sources(nybble_tensor PRIVATE reference.cpp)
