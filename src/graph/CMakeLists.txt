@@ -3,6 +3,7 @@ target_sources(nybble_tensor PRIVATE
   node.cpp
   tensor.cpp
   ops/attention.cpp
+  ops/expert_product.cpp
   ops/map.cpp
   ops/norm.cpp
   ops/product.cpp

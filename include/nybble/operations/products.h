@@ -12,4 +12,12 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {});
 /// a [..., m, k] times b [..., k, n].
 Tensor matmul(const Tensor& a, const Tensor& b);
 
+/// A mixture of experts' product. Each token of x [tokens, 1 or used, inputs] goes through the matrices of `weights`
+/// [experts, outputs, inputs] that I32 `ids` [tokens, used] name, plus those rows of `biases` [experts, outputs]. The
+/// result is [tokens, used, outputs]. The weights may be in any format. An id that names no expert fails the run.
+Tensor expert_linear(const Tensor& x, const Tensor& weights, const Tensor& ids, const Tensor& biases = {});
+
+/// x + get_rows(table, indices), whose shapes must be equal.
+Tensor add_rows(const Tensor& x, const Tensor& table, const Tensor& indices);
+
 }  // namespace nybble
