@@ -4,8 +4,10 @@ project(nybble VERSION 0.1.0 LANGUAGES CXX)
 option(NYBBLE_CUDA "Build the CUDA device if a CUDA toolkit is found" ON)
 option(NYBBLE_TESTS "Build the tests" ON)
 option(NYBBLE_WERROR "Treat warnings as errors" OFF)
+set(NYBBLE_PREFIX ${PROJECT_SOURCE_DIR}/build/prefix CACHE PATH "Where tools/setup.py puts conda-forge's libraries")
 
 include(cmake/settings.cmake)
+include(cmake/highway.cmake)
 
 find_package(fmt REQUIRED)
 find_package(Threads REQUIRED)
@@ -24,6 +26,8 @@ add_subdirectory(src/backend)
 add_subdirectory(src/compiler)
 add_subdirectory(src/devices/reference)
 add_subdirectory(src/files)
+
+add_subdirectory(apps/cli)
 
 if(NYBBLE_TESTS)
   enable_testing()

@@ -41,4 +41,8 @@ nlohmann::json read_json(const std::filesystem::path& path) {
   });
 }
 
+std::string json_string(std::string_view text) {
+  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
 }  // namespace nybble

@@ -1,5 +1,7 @@
 #include "files/safetensors.h"
 
+#include <strings.h>
+
 #include <algorithm>
 #include <array>
 #include <nlohmann/json.hpp>
@@ -64,6 +66,12 @@ std::filesystem::path find_in_folder(const std::filesystem::path& folder) {
 }
 
 }  // namespace
+
+bool names_safetensors(const std::filesystem::path& path) {
+  std::error_code unreadable;  // Opening it will say why.
+  return ::strcasecmp(path.extension().c_str(), ".safetensors") == 0 || path.native().ends_with(".index.json") ||
+         std::filesystem::is_directory(path, unreadable);
+}
 
 std::vector<std::string> safetensors_shard_names(const std::filesystem::path& index) {
   const json content = read_json(index);

@@ -23,6 +23,9 @@ class SafetensorsFile : public TensorFile {
   void read_shard(const std::filesystem::path& path);
 };
 
+/// Whether `path` is one of the three things that SafetensorsFile takes, going by its name.
+bool names_safetensors(const std::filesystem::path& path);
+
 /// The names of the files that an index lists, in order. They are plain names, in the index's own folder.
 std::vector<std::string> safetensors_shard_names(const std::filesystem::path& index);
 

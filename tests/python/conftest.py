@@ -1,0 +1,97 @@
+"""Fixtures for the tests that drive the nybble program."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+MODEL_FILES = ["*.json", "model.safetensors", "merges.txt", "tokenizer.model", "chat_template.jinja"]
+
+
+class Program:
+    """Runs a program. Arguments may be paths or numbers; `env` adds variables, and None removes one."""
+
+    def __init__(self, path):
+        self.path = Path(path)
+
+    def start(self, *arguments, env=None, **options):
+        variables = {name: str(value) for name, value in {**os.environ, **(env or {})}.items() if value is not None}
+        streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen([self.path, *map(str, arguments)], env=variables, **{**streams, **options})
+
+    def run(self, *arguments, stdin="", timeout=300, **options):
+        """The finished process, whatever its status. Its output must be UTF-8, and keeps its line ends."""
+        with self.start(*arguments, **options) as process:
+            try:
+                stdout, stderr = process.communicate(stdin.encode(), timeout)
+            finally:
+                process.kill()
+        text = (stdout or b"").decode(), (stderr or b"").decode(errors="replace")
+        return subprocess.CompletedProcess(process.args, process.returncode, *text)
+
+    def __call__(self, *arguments, **options):
+        """The standard output of a run that must succeed."""
+        result = self.run(*arguments, **options)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    def fails(self, *arguments, status=1, **options):
+        """The one-line message of a run that must fail. Notes may come before it."""
+        result = self.run(*arguments, **options)
+        assert result.returncode == status, result.stderr
+        message = result.stderr.splitlines()[-1]
+        assert message.startswith("nybble: "), result.stderr
+        return message
+
+
+@pytest.fixture(scope="session")
+def nybble():
+    path = Path(os.environ.get("NYBBLE", ROOT / "build/bin/nybble")).resolve()
+    assert path.is_file(), f"{path} is missing: run 'make build'"
+    return Program(path)
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """The folder of public test files that may lie beside the repository."""
+    folder = ROOT.parent / "shared/data"
+    if not folder.is_dir():
+        pytest.skip("the public test files are not here")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def hub_model():
+    """A function from a Hugging Face id to the folder of that model, which is downloaded once."""
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.errors import LocalEntryNotFoundError
+
+    def download(name, files=MODEL_FILES):
+        try:
+            return Path(snapshot_download(name, allow_patterns=files, ignore_patterns="*/*"))
+        except LocalEntryNotFoundError:
+            pytest.skip(f"{name} is not cached, and Hugging Face cannot be reached")
+
+    return download
+
+
+@pytest.fixture(scope="session")
+def smollm(hub_model):
+    """The folder of the small chat model that `make run` uses."""
+    return hub_model("HuggingFaceTB/SmolLM2-135M-Instruct")
+
+
+@pytest.fixture(scope="session")
+def llama_cpp():
+    """A function from the name of one of llama.cpp's programs to that Program."""
+
+    def find(name):
+        path = shutil.which(name, path=os.environ.get("LLAMA_CPP_BIN"))
+        if path is None:
+            pytest.skip(f"{name} is in neither LLAMA_CPP_BIN nor PATH")
+        return Program(path)
+
+    return find
