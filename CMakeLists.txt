@@ -26,6 +26,7 @@ add_subdirectory(src/backend)
 add_subdirectory(src/compiler)
 add_subdirectory(src/devices/reference)
 add_subdirectory(src/files)
+add_subdirectory(src/hub)
 
 add_subdirectory(apps/cli)
 

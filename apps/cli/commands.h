@@ -6,12 +6,14 @@
 
 namespace nybble::cli {
 
+Command fetch_command();
 Command inspect_command();
 
 /// In the order of the help.
 inline std::vector<Command> all_commands() {
   std::vector<Command> commands;
   commands.push_back(inspect_command());
+  commands.push_back(fetch_command());
   return commands;
 }
 

@@ -100,16 +100,18 @@ Shard read_shard(const std::filesystem::path& path, std::span<const std::byte> f
   return shard;
 }
 
+std::string shard_ending(size_t number, size_t count) { return fmt::format("-{:05}-of-{:05}.gguf", number, count); }
+
 /// The files of the set that `path` belongs to. The metadata decides whether there is one; the name says where it is.
-std::vector<std::filesystem::path> find_shards(const std::filesystem::path& path, const GgufMetadata& metadata) {
+std::vector<std::string> find_shards(const std::string& path, const GgufMetadata& metadata) {
   const size_t count = metadata.get<uint16_t>("split.count", 1);
   if (count <= 1) return {path};
-  std::vector<std::filesystem::path> shards = gguf_shard_names(path);
-  require(shards.size() == count, "{}: this is one of {} shards, whose names must end like -00001-of-{:05}.gguf",
-          path.native(), count, count);
-  for (const std::filesystem::path& shard : shards)
-    require(std::filesystem::exists(shard), "{}: this shard is missing; put all {} in one folder", shard.native(),
-            count);
+  const std::optional<GgufShardName> name = parse_gguf_shard_name(path);
+  require(name && name->count == count, "{}: this is one of {} shards, whose names must end like {}", path, count,
+          shard_ending(1, count));
+  std::vector<std::string> shards = name->all();
+  for (const std::string& shard : shards)
+    require(std::filesystem::exists(shard), "{}: this shard is missing; put all {} in one folder", shard, count);
   return shards;
 }
 
@@ -120,40 +122,35 @@ void check_shard(const GgufMetadata& metadata, size_t index, size_t count) {
           its_index + 1, its_count);
 }
 
-/// The value of five digits, or 0.
-size_t shard_number(std::string_view digits) {
-  size_t number = 0;
-  const char* end = digits.data() + digits.size();
-  return std::from_chars(digits.data(), end, number).ptr == end ? number : 0;
-}
-
 }  // namespace
 
-std::vector<std::filesystem::path> gguf_shard_names(const std::filesystem::path& path) {
-  constexpr size_t kEndingBytes = std::string_view("-00001-of-00003.gguf").size();
-  const std::string_view name = path.native();
-  if (name.size() < kEndingBytes) return {path};
-  const std::string_view stem = name.substr(0, name.size() - kEndingBytes);
-  const std::string_view ending = name.substr(stem.size());
-  const size_t own = shard_number(ending.substr(1, 5));
-  const size_t count = shard_number(ending.substr(10, 5));
-  if (ending[0] != '-' || ending.substr(6, 4) != "-of-" || own == 0 || own > count) return {path};
-
-  std::vector<std::filesystem::path> names;
-  for (size_t number = 1; number <= count; ++number)
-    names.emplace_back(fmt::format("{}-{:05}{}", stem, number, ending.substr(6)));
+std::vector<std::string> GgufShardName::all() const {
+  std::vector<std::string> names(count);
+  for (size_t index = 0; index < count; ++index) names[index] = stem + shard_ending(index + 1, count);
   return names;
+}
+
+std::optional<GgufShardName> parse_gguf_shard_name(std::string_view name) {
+  const size_t ending_bytes = shard_ending(1, 1).size();
+  if (name.size() < ending_bytes) return std::nullopt;
+  GgufShardName shard{.stem = std::string(name.substr(0, name.size() - ending_bytes))};
+  const std::string_view ending = name.substr(shard.stem.size());
+  std::from_chars(&ending[1], &ending[6], shard.number);
+  std::from_chars(&ending[10], &ending[15], shard.count);
+  if (ending != shard_ending(shard.number, shard.count) || shard.number == 0 || shard.number > shard.count)
+    return std::nullopt;
+  return shard;
 }
 
 GgufFile::GgufFile(const std::filesystem::path& path) : TensorFile(path) {
   const MappedFile named(path);
-  const std::vector<std::filesystem::path> paths = find_shards(path, read_shard(path, named.bytes()).metadata);
+  const std::vector<std::string> paths = find_shards(path, read_shard(path, named.bytes()).metadata);
   for (size_t index = 0; index < paths.size(); ++index) {
     const std::span<const std::byte> file = map_shard(paths[index]);
     Shard shard = read_shard(paths[index], file);
     release(file);  // The header has been copied.
     if (paths.size() > 1) check_shard(shard.metadata, index, paths.size());
-    with_context(paths[index].native(), [&] { add(std::move(shard.tensors)); });
+    with_context(paths[index], [&] { add(std::move(shard.tensors)); });
     if (index > 0) continue;
     version_ = shard.version;
     metadata_ = std::move(shard.metadata);

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -28,7 +30,16 @@ class GgufFile : public TensorFile {
   GgufMetadata metadata_;
 };
 
-/// For "m-00002-of-00003.gguf", the three names of that set in order. For any other name, that name alone.
-std::vector<std::filesystem::path> gguf_shard_names(const std::filesystem::path& path);
+/// The parts of a name such as "model-00002-of-00003.gguf".
+struct GgufShardName {
+  std::string stem;
+  size_t number = 0;
+  size_t count = 0;
+
+  /// The names of the whole set, in order.
+  std::vector<std::string> all() const;
+};
+
+std::optional<GgufShardName> parse_gguf_shard_name(std::string_view name);
 
 }  // namespace nybble
