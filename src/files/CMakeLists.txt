@@ -4,5 +4,3 @@ add_library(nybble_files STATIC
   gguf.cpp gguf_metadata.cpp gguf_value.cpp gguf_writer.cpp json.cpp npy.cpp safetensors.cpp tensor_file.cpp
   wrong_file.cpp)
 target_link_libraries(nybble_files PUBLIC nybble::tensor nlohmann_json::nlohmann_json)
-
-target_sources(nybble_tensor PRIVATE ../base/mapped_file.cpp ../base/open_file.cpp ../base/output_file.cpp)
