@@ -4,7 +4,7 @@ project(nybble VERSION 0.1.0 LANGUAGES CXX)
 option(NYBBLE_CUDA "Build the CUDA device if a CUDA toolkit is found" ON)
 option(NYBBLE_TESTS "Build the tests" ON)
 option(NYBBLE_WERROR "Treat warnings as errors" OFF)
-set(NYBBLE_PREFIX ${PROJECT_SOURCE_DIR}/build/prefix CACHE PATH "Where tools/setup.py puts conda-forge's libraries")
+set(NYBBLE_PREFIX ${PROJECT_SOURCE_DIR}/build/prefix CACHE PATH "Where tools/setup.sh puts conda-forge's libraries")
 
 include(cmake/settings.cmake)
 include(cmake/highway.cmake)

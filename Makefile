@@ -1,0 +1,64 @@
+# Each target installs what it needs. docs/building.md describes them.
+MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
+PROMPT ?= Explain in a few sentences why the sky is blue.
+CMAKE_FLAGS ?=
+JOBS ?= $(shell nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
+
+ifneq ($(shell command -v ccache),)
+export CMAKE_CXX_COMPILER_LAUNCHER ?= ccache
+export CMAKE_CUDA_COMPILER_LAUNCHER ?= ccache
+endif
+# Through the environment, a prompt may hold any quotes.
+export PROMPT
+
+CXX_FILES = $(shell find $(wildcard apps bench bindings examples include src tests) \
+  -name '*.h' -o -name '*.cpp' -o -name '*.cuh' -o -name '*.cu')
+
+.PHONY: build run test test-full lint format sanitize clean setup configure test-native
+.NOTPARALLEL:
+
+build: configure
+	cmake --build --preset release -j $(JOBS)
+
+run: configure
+	cmake --build --preset release -j $(JOBS) --target nybble
+	build/bin/nybble run -m $(MODEL) --quantize Q8_0 -p "$$PROMPT"
+
+test: setup-test test-native
+	build/venv/bin/python -m pytest -m "not full"
+
+test-full: setup-full test-native
+	LLAMA_CPP_BIN="$${LLAMA_CPP_BIN:-$$PWD/build/full/bin}" build/full/bin/python -m pytest
+
+lint: setup-lint configure
+	build/venv/bin/python tools/check_layers.py
+	@clang-format-19 --dry-run --Werror $(CXX_FILES)
+	build/venv/bin/ruff check
+	build/venv/bin/ruff format --check
+	build/venv/bin/python -m mypy
+	build/venv/bin/python tools/tidy.py --jobs $(JOBS)
+
+format: setup-lint
+	@clang-format-19 -i $(CXX_FILES)
+	build/venv/bin/ruff check --quiet --select I --fix
+	build/venv/bin/ruff format
+
+sanitize: setup
+	cmake --preset sanitize --log-level=WARNING $(CMAKE_FLAGS)
+	cmake --build --preset sanitize -j $(JOBS)
+	ctest --preset sanitize -j $(JOBS)
+
+clean:
+	rm -rf build
+
+setup: setup-build
+
+setup-%:
+	@tools/setup.sh $*
+
+configure: setup
+	cmake --preset release --log-level=WARNING $(CMAKE_FLAGS)
+
+test-native: build
+	ctest --preset release -j $(JOBS)
+	build/bin/nybble check

@@ -1,0 +1,52 @@
+"""Runs clang-tidy on every C++ and CUDA file of the configured build, or on those under the given paths."""
+
+import argparse
+import json
+import shlex
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+BUILD = Path(__file__).resolve().parents[1] / "build"
+
+
+def clang_flags_for_cuda(nvcc_command: str) -> list[str]:
+    """clang does not take nvcc's options, so only the include paths and the definitions are carried over."""
+    words = shlex.split(nvcc_command.replace("-isystem=", "-isystem").replace("-isystem ", "-isystem"))
+    toolkit = Path(words[0]).resolve().parents[1]
+    carried = [word for word in words if word.startswith(("-I", "-D", "-isystem"))]
+    cuda = ["-xcuda", "--cuda-host-only", "-nocudalib", f"--cuda-path={toolkit}", "-Wno-unknown-cuda-version"]
+    return ["-std=c++20", *cuda, f"-isystem{toolkit}/include/cccl", *carried]
+
+
+def tidy(file: str, command: str) -> bool:
+    flags = ["--", *clang_flags_for_cuda(command)] if file.endswith(".cu") else ["-p", str(BUILD)]
+    # Warnings are the business of the compiler that builds the code.
+    result = subprocess.run(
+        ["clang-tidy-19", "--quiet", "--extra-arg=-w", file, *flags], capture_output=True, text=True, errors="replace"
+    )
+    if result.returncode != 0:
+        print(result.stdout or result.stderr, flush=True)
+    return result.returncode == 0
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("paths", nargs="*", type=Path, default=[BUILD.parent])
+    parser.add_argument("--jobs", type=int, default=1)
+    options = parser.parse_args()
+
+    commands = {
+        entry["file"]: entry["command"]
+        for entry in json.loads((BUILD / "compile_commands.json").read_text())
+        if any(Path(entry["file"]).resolve().is_relative_to(path.resolve()) for path in options.paths)
+    }
+    with ThreadPoolExecutor(options.jobs) as pool:
+        passed = sum(pool.map(tidy, commands.keys(), commands.values()))
+    print(f"clang-tidy: {passed} of {len(commands)} files pass")
+    sys.exit(0 if commands and passed == len(commands) else 1)
+
+
+if __name__ == "__main__":
+    main()
