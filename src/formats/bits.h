@@ -53,6 +53,16 @@ struct Bits {
     }
   }
 
+  /// Writes over whatever the bits held. Not for base-3 digits.
+  constexpr void replace(uint8_t* block, uint32_t value) const {
+    for (int i = 0; i < count; ++i) {
+      const auto [first, width] = pieces[i];
+      uint32_t mask = ((1U << width) - 1) << first % 8;
+      for (int byte = first / 8; byte <= (first + width - 1) / 8; ++byte, mask >>= 8) block[byte] &= ~mask;
+    }
+    write(block, value);
+  }
+
  private:
   static constexpr uint32_t power_of_three(int exponent) { return 0x511b090301U >> 8 * exponent & 0xff; }
 };

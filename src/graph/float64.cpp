@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "formats/plain.h"
+#include "formats/rounding.h"
 
 namespace nybble::float64 {
 
@@ -25,8 +26,9 @@ void write_row(const Operand& operand, const RowIndex& index, std::span<const do
     for (int64_t i = 0; i < std::ssize(row); ++i) F::store(to + i * operand.strides[3], row[i]);
   });
   if (plain) return;
-  encode(operand.type, std::vector<float>(row.begin(), row.end()),
-         std::span(to, byte_size(operand.type, std::ssize(row))));
+  const std::vector<float> floats(row.begin(), row.end());
+  if (formats::round_blocks(operand.type, floats.data(), std::ssize(floats), to)) return;
+  encode(operand.type, floats, std::span(to, byte_size(operand.type, std::ssize(row))));
 }
 
 double dot(std::span<const double> a, std::span<const double> b) {
