@@ -25,6 +25,7 @@ add_subdirectory(src/graph)
 add_subdirectory(src/backend)
 add_subdirectory(src/compiler)
 add_subdirectory(src/devices/reference)
+add_subdirectory(src/devices/cpu)
 add_subdirectory(src/files)
 add_subdirectory(src/hub)
 

@@ -13,6 +13,7 @@ struct Driver {
 };
 
 // The drivers that are part of the library.
+const Driver* cpu_driver();
 const Driver* reference_driver();
 
 std::shared_ptr<Backend> open_backend(std::string_view name, const DeviceOptions& options);

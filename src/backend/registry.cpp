@@ -17,6 +17,7 @@ struct Kind {
 // The best comes first.
 constexpr std::array kKinds = {
     Kind{"cuda"},
+    Kind{"cpu", cpu_driver},
     Kind{"reference", reference_driver},
 };
 

@@ -1,0 +1,63 @@
+// The CPU device: its operations, its weights' layout, and how the registry finds it.
+#include <fstream>
+
+#include "backend/driver.h"
+#include "backend/host_memory.h"
+#include "devices/cpu/lower.h"
+#include "graph/ops/map.h"
+#include "graph/ops/norm.h"
+#include "graph/ops/rope.h"
+#include "graph/ops/rows.h"
+
+namespace nybble {
+namespace {
+
+class Cpu final : public Backend {
+ public:
+  Cpu(const DeviceInfo& device, const DeviceOptions& options)
+      : Backend(device, options), machine_(cpu::chosen_isa(), options.threads) {}
+
+  std::optional<Kernel> lower(const Step& step) override {
+    return lower_one_of<  //
+        GetRows,          //
+        Map,              //
+        Norm,             //
+        Rope,             //
+        SetRows           //
+        >(step, [&](const auto& op) { return cpu::lower(machine_, op, step); });
+  }
+
+ private:
+  std::byte* acquire(int64_t bytes, Use use) override { return map_pages(bytes, use != Use::kZeros); }
+
+  cpu::Machine machine_;
+};
+
+std::string processor_name() {
+  std::ifstream file("/proc/cpuinfo");
+  for (std::string line; std::getline(file, line);) {
+    if (const size_t colon = line.find(": "); line.starts_with("model name") && colon != std::string::npos)
+      return line.substr(colon + 2);
+  }
+  return "processor";
+}
+
+std::vector<DeviceInfo> list() {
+  return {{.name = "cpu",
+           .description = fmt::format("{}, {} cores", processor_name(), available_cores()),
+           .memory = total_host_memory(),
+           .features = {std::string(name(cpu::chosen_isa()))}}};
+}
+
+std::shared_ptr<Backend> open(const DeviceInfo& device, const DeviceOptions& options) {
+  return std::make_shared<Cpu>(device, options);
+}
+
+}  // namespace
+
+const Driver* cpu_driver() {
+  static constexpr Driver kDriver{list, open};
+  return &kDriver;
+}
+
+}  // namespace nybble

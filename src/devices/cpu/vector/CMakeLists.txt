@@ -1,0 +1,29 @@
+set(sources
+  functions.cpp
+  rows.cpp
+)
+
+# Compiles the sources for one Isa, with the Highway target that implements it and any more options.
+function(nybble_vector_kernels isa highway_target)
+  set(library nybble_vector_${isa})
+  add_library(${library} OBJECT ${sources})
+  target_include_directories(${library} PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(${library} PRIVATE nybble::highway)
+  target_compile_definitions(${library} PRIVATE NYBBLE_ISA=k${isa} HWY_COMPILE_ONLY_STATIC
+    $<$<BOOL:${highway_target}>:HWY_BASELINE_TARGETS=${highway_target}>)
+  # A result's bits must not depend on where the compiler chose to fuse a product with a sum.
+  target_compile_options(${library} PRIVATE -ffp-contract=off ${ARGN})
+  target_sources(nybble_tensor PRIVATE $<TARGET_OBJECTS:${library}>)
+endfunction()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  # Few machines lack AVX2, so this one is built for a short compile.
+  nybble_vector_kernels(Baseline HWY_SSE2 -O1)
+  nybble_vector_kernels(Avx2 HWY_AVX2)
+  nybble_vector_kernels(Avx512 HWY_AVX3_DL)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  nybble_vector_kernels(Baseline HWY_NEON_WITHOUT_AES)
+  nybble_vector_kernels(NeonDot HWY_NEON -march=armv8.2-a+dotprod)
+else()
+  nybble_vector_kernels(Baseline "")
+endif()

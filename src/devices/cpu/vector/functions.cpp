@@ -1,0 +1,149 @@
+// The table of scalar functions, on vectors. Highway's functions hold only within a range; these hold everywhere.
+#include "devices/cpu/vector/functions.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "devices/cpu/vector/simd.h"
+#include "graph/ops/scalar.h"
+// This one has to follow highway.h.
+#include <hwy/contrib/math/math-inl.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace nybble::cpu::HWY_NAMESPACE {
+namespace {
+
+// Unlike Min and Max, these pass a NaN in `x` on.
+HWY_INLINE Floats at_most(Floats x, float high) { return hn::IfThenElse(x > splat(high), splat(high), x); }
+HWY_INLINE Floats at_least(Floats x, float low) { return hn::IfThenElse(x < splat(low), splat(low), x); }
+HWY_INLINE Floats clamp(Floats x, float low, float high) {
+  return hn::IfThenElse(x < splat(low), splat(low), at_most(x, high));
+}
+
+HWY_INLINE Floats step(Floats x) { return hn::IfThenElseZero(x > splat(0), splat(1)); }
+HWY_INLINE Floats hard_sigmoid(Floats x) { return clamp((x + splat(3)) / splat(6), 0, 1); }
+
+HWY_INLINE Floats round(Floats x) { return hn::Trunc(x + hn::CopySignToAbs(splat(0x1.fffffep-2F), x)); }
+
+// Past this, e to the power of x is infinite.
+constexpr float kLargestExponent = 89;
+HWY_INLINE Floats exp(Floats x) { return hn::IfThenElse(hn::IsNaN(x), x, hn::Exp(kF32, at_most(x, kLargestExponent))); }
+HWY_INLINE Floats expm1(Floats x) { return hn::Expm1(kF32, at_most(x, kLargestExponent)); }
+
+HWY_INLINE Floats log(Floats x) {
+  const Floats infinity = hn::Inf(kF32);
+  const Floats special = hn::IfThenElse(x == splat(0), hn::Neg(infinity), hn::Sqrt(x));
+  return hn::IfThenElse(hn::And(x > splat(0), x < infinity), hn::Log(kF32, x), special);
+}
+
+HWY_INLINE Floats sigmoid(Floats x) {
+  const Floats small = exp_of_negative(hn::Neg(hn::Abs(x)));
+  return hn::IfThenElse(x < splat(0), small, splat(1)) / (splat(1) + small);
+}
+
+HWY_INLINE Floats softplus(Floats x) { return at_least(x, 0) + hn::Log1p(kF32, exp_of_negative(hn::Neg(hn::Abs(x)))); }
+
+HWY_INLINE Floats gelu(Floats x) {
+  constexpr auto kSlope = static_cast<float>(2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi);
+  return x * sigmoid(x * hn::MulAdd(x * x, splat(kSlope * 0.044715F), splat(kSlope)));
+}
+
+/// By Abramowitz and Stegun's formula 7.1.26 for erfc, which is good to 1.5e-7.
+HWY_INLINE Floats gelu_erf(Floats x) {
+  const Floats t = splat(1) / hn::MulAdd(hn::Abs(x), splat(0.3275911F / std::numbers::sqrt2_v<float>), splat(1));
+  Floats series = splat(0);
+  for (const float term : {1.061405429F, -1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F})
+    series = hn::MulAdd(series, t, splat(term / 2));
+  const Floats tail = series * t * exp_of_negative(x * x * splat(-0.5F));
+  return x * hn::IfThenElse(x < splat(0), tail, splat(1) - tail);
+}
+
+/// `near` is Highway's sine or cosine of x, which the few angles beyond its range have to redo one by one.
+HWY_INLINE Floats wave(const Scalar& scalar, Floats x, Floats near) {
+  constexpr float kRange = 30000;
+  if (hn::AllTrue(kF32, hn::Abs(x) <= splat(kRange))) return near;
+  float angles[kLanes];
+  float values[kLanes];
+  store(x, angles);
+  store(near, values);
+  for (int i = 0; i < kLanes; ++i) {
+    if (!(std::abs(angles[i]) <= kRange))
+      values[i] = scalar.function == Function::kSin ? std::sin(angles[i]) : std::cos(angles[i]);
+  }
+  return load(values);
+}
+
+HWY_NOINLINE void apply_to_vectors(const Scalar& scalar, const float* xs, const float* ys, float* result,
+                                   int64_t count) {
+  const float a = scalar.constants[0];
+  const float b = scalar.constants[1];
+  const float c = scalar.constants[2];
+  const float d = scalar.constants[3];
+  // NOLINTBEGIN(bugprone-macro-parentheses)
+#define NYBBLE_CASE(function, expression)             \
+  case Function::function:                            \
+    for (int64_t i = 0; i < count; i += kLanes) {     \
+      const Floats x = load(xs + i);                  \
+      [[maybe_unused]] const Floats y = load(ys + i); \
+      store(expression, result + i);                  \
+    }                                                 \
+    return
+  // NOLINTEND(bugprone-macro-parentheses)
+  switch (scalar.function) {
+    NYBBLE_CASE(kAdd, x + y);
+    NYBBLE_CASE(kSubtract, x - y);
+    NYBBLE_CASE(kMultiply, (x * y));
+    NYBBLE_CASE(kDivide, x / y);
+    NYBBLE_CASE(kNegate, hn::Neg(x));
+    NYBBLE_CASE(kScale, hn::MulAdd(x, splat(a), splat(b)));
+    NYBBLE_CASE(kClamp, clamp(x, a, b));
+    NYBBLE_CASE(kAbs, hn::Abs(x));
+    NYBBLE_CASE(kSign, step(x) - step(hn::Neg(x)));
+    NYBBLE_CASE(kStep, step(x));
+    NYBBLE_CASE(kFloor, hn::Floor(x));
+    NYBBLE_CASE(kCeil, hn::Ceil(x));
+    NYBBLE_CASE(kRound, round(x));
+    NYBBLE_CASE(kTrunc, hn::Trunc(x));
+    NYBBLE_CASE(kSquare, (x * x));
+    NYBBLE_CASE(kSqrt, hn::Sqrt(x));
+    NYBBLE_CASE(kExp, exp(x));
+    NYBBLE_CASE(kExpm1, expm1(x));
+    NYBBLE_CASE(kLog, log(x));
+    NYBBLE_CASE(kSin, wave(scalar, x, hn::Sin(kF32, x)));
+    NYBBLE_CASE(kCos, wave(scalar, x, hn::Cos(kF32, x)));
+    NYBBLE_CASE(kTanh, hn::Tanh(kF32, x));
+    NYBBLE_CASE(kRelu, at_least(x, 0));
+    NYBBLE_CASE(kLeakyRelu, hn::IfThenElse(x < splat(0), splat(a) * x, x));
+    NYBBLE_CASE(kElu, hn::IfThenElse(x > splat(0), x, expm1(x)));
+    NYBBLE_CASE(kSigmoid, sigmoid(x));
+    NYBBLE_CASE(kHardSigmoid, hard_sigmoid(x));
+    NYBBLE_CASE(kHardSwish, (x * hard_sigmoid(x)));
+    NYBBLE_CASE(kSoftplus, softplus(x));
+    NYBBLE_CASE(kSilu, (x * sigmoid(splat(a) * x)));
+    NYBBLE_CASE(kGelu, gelu(x));
+    NYBBLE_CASE(kGeluErf, gelu_erf(x));
+    NYBBLE_CASE(kXielu,
+                splat(c) * x + hn::IfThenElse(x > splat(0), splat(b) * x * x, splat(a) * (expm1(at_most(x, d)) - x)));
+  }
+#undef NYBBLE_CASE
+}
+
+void apply(const Scalar& scalar, const float* x, const float* y, float* result, int64_t count) {
+  if (y == nullptr) y = x;
+  const int64_t whole = count - count % kLanes;
+  apply_to_vectors(scalar, x, y, result, whole);
+  if (whole == count) return;
+  float rest[2][kLanes] = {};
+  std::copy(x + whole, x + count, rest[0]);
+  std::copy(y + whole, y + count, rest[1]);
+  apply_to_vectors(scalar, rest[0], rest[1], rest[0], kLanes);
+  std::copy_n(rest[0], count - whole, result + whole);
+}
+
+constexpr FunctionKernels kKernels{apply};
+
+}  // namespace
+}  // namespace nybble::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+NYBBLE_EXPORT_KERNELS(FunctionKernels);
