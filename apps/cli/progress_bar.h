@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/progress.h"
+#include "nybble/progress.h"
 
 namespace nybble::cli {
 

@@ -3,8 +3,8 @@
 #include <filesystem>
 #include <string>
 
-#include "base/progress.h"
 #include "nybble/error.h"
+#include "nybble/progress.h"
 
 namespace nybble {
 
