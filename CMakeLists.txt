@@ -28,6 +28,7 @@ add_subdirectory(src/devices/reference)
 add_subdirectory(src/devices/cpu)
 add_subdirectory(src/files)
 add_subdirectory(src/hub)
+add_subdirectory(src/text)
 
 add_subdirectory(apps/cli)
 
