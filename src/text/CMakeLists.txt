@@ -2,9 +2,12 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET GLOBAL libpcre2-8>=10.40)
 pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET GLOBAL libutf8proc)
 
+add_subdirectory(jinja)
+
 add_library(nybble_text STATIC
   added_tokens.cpp
   byte_alphabet.cpp
+  chat_template.cpp
   detokenizer.cpp
   merger.cpp
   sampler.cpp
@@ -16,7 +19,8 @@ add_library(nybble_text STATIC
   vocabulary_folder.cpp
   vocabulary_gguf.cpp
   word_rules.cpp
-  word_splitter.cpp)
+  word_splitter.cpp
+  $<TARGET_OBJECTS:nybble_jinja>)
 target_link_libraries(nybble_text
   PUBLIC nybble_files
   PRIVATE PkgConfig::PCRE2 PkgConfig::UTF8PROC)
