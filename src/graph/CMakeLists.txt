@@ -3,10 +3,23 @@ target_sources(nybble_tensor PRIVATE
   node.cpp
   tensor.cpp
   ops/attention.cpp
+  ops/composites.cpp
+  ops/convolutions.cpp
   ops/expert_product.cpp
+  ops/frequencies.cpp
+  ops/generate.cpp
+  ops/interpolate.cpp
   ops/map.cpp
   ops/norm.cpp
   ops/product.cpp
   ops/projection.cpp
+  ops/rearrange.cpp
+  ops/recurrence.cpp
+  ops/reduce.cpp
   ops/rope.cpp
-  ops/rows.cpp)
+  ops/rows.cpp
+  ops/slide.cpp
+  ops/softmax.cpp
+  ops/solve_triangular.cpp
+  ops/sort.cpp
+  ops/stencil.cpp)

@@ -13,8 +13,12 @@ struct Rotation {
 };
 
 /// The angles `positions` [tokens] times `frequencies` [pairs], with their sines and cosines times `magnitude`.
-/// Linear, Llama 3 and YaRN scaling are choices of frequencies and magnitude.
+/// Linear, Llama 3 and YaRN scaling are choices of frequencies and magnitude: see `rope_frequencies`. With positions
+/// [sections, tokens] and frequencies [sections, pairs], the sections' angles add up.
 Rotation rotation(const Tensor& positions, const Tensor& frequencies, float magnitude = 1);
+
+/// The opposite angles, with the same magnitude.
+Rotation inverse(const Rotation& rotation);
 
 enum class Pairing : uint8_t {
   kAdjacent,  ///< Elements 2i and 2i + 1.

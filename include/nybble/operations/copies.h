@@ -15,6 +15,8 @@ Tensor cast(const Tensor& x, Type type);
 
 /// Writes `value`, broadcast and converted, over `destination`, which may be a view. Returns the written destination.
 Tensor assign(const Tensor& destination, const Tensor& value);
+/// The same for `part`, a view that was taken from `whole`. Returns the written whole.
+Tensor assign_part(const Tensor& whole, const Tensor& part, const Tensor& value);
 
 /// Rows of a table [..., rows, width] in any format, chosen by I32 or I64 `indices` [..., count]. The result is
 /// [..., count, width], in F32 unless the table holds integers. An index outside the table fails the run.

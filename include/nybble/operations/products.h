@@ -20,4 +20,11 @@ Tensor expert_linear(const Tensor& x, const Tensor& weights, const Tensor& ids, 
 /// x + get_rows(table, indices), whose shapes must be equal.
 Tensor add_rows(const Tensor& x, const Tensor& table, const Tensor& indices);
 
+/// The sum of the outer products of the rows of a [..., count, m] and b [..., count, n], which is [..., m, n]. Either
+/// may be in any format. Leading sizes are as in `linear`, with `b` as the weight.
+Tensor sum_of_outer(const Tensor& a, const Tensor& b);
+
+/// The x for which `lower` [..., n, n] times x is `right` [..., n, columns]. Only the lower triangle is used.
+Tensor solve_triangular(const Tensor& lower, const Tensor& right);
+
 }  // namespace nybble

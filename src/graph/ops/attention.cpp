@@ -8,6 +8,7 @@
 #include "graph/float64.h"
 #include "graph/node.h"
 #include "graph/ops/alibi.h"
+#include "graph/ops/arguments.h"
 #include "graph/ops/rows.h"
 #include "nybble/operations/copies.h"
 
@@ -16,8 +17,6 @@ namespace {
 
 constexpr int kSmallestPage = 64;
 constexpr double kHidden = -std::numeric_limits<double>::infinity();
-
-Tensor with_contiguous_rows(const Tensor& tensor) { return has_contiguous_rows(tensor) ? tensor : copy(tensor); }
 
 Tensor checked_vector(std::string_view role, const Tensor& tensor, Type type, int64_t size) {
   require(tensor && tensor.type() == type && tensor.shape() == Shape{size}, "attention: the {} must be {}[{}], not {}",

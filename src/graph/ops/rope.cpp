@@ -8,15 +8,25 @@
 namespace nybble {
 
 Rotation rotation(const Tensor& positions, const Tensor& frequencies, float magnitude) {
-  require(positions.shape().rank() == 1 && frequencies.shape().rank() == 1,
-          "rotation: positions and frequencies are vectors, not {} and {}", positions, frequencies);
+  const Shape& at = positions.shape();
+  const Shape& by = frequencies.shape();
+  require((at.rank() == 1 || at.rank() == 2) && by.rank() == at.rank() && at[-2] == by[-2] && at[-2] > 0,
+          "rotation: positions and frequencies are vectors, or a row of each for every section, not {} and {}",
+          positions, frequencies);
+  const auto angles = [&](int64_t section) {
+    const auto row = [&](const Tensor& all) { return at.rank() == 1 ? all : all.slice(0, section, section + 1); };
+    return cast(row(frequencies), Type::F32) * row(positions).reshape({-1, 1});
+  };
   // Each of the two has its own angles, so that it fuses into one pass.
   const auto wave = [&](Tensor (*function)(const Tensor&)) {
-    const Tensor y = function(cast(frequencies, Type::F32) * positions.reshape({-1, 1}));
-    return magnitude == 1 ? y : y * magnitude;
+    Tensor sum = angles(0);
+    for (int64_t section = 1; section < at[-2]; ++section) sum = sum + angles(section);
+    return magnitude == 1 ? function(sum) : function(sum) * magnitude;
   };
   return {wave(cos), wave(sin)};
 }
+
+Rotation inverse(const Rotation& rotation) { return {rotation.cos, -rotation.sin}; }
 
 Tensor rope(const Tensor& x, const Rotation& rotation, Pairing pairing) {
   const Shape& angles = rotation.cos.shape();
