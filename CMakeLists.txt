@@ -27,6 +27,7 @@ add_subdirectory(src/compiler)
 add_subdirectory(src/devices/reference)
 add_subdirectory(src/devices/cpu)
 add_subdirectory(src/files)
+add_subdirectory(src/check)
 add_subdirectory(src/hub)
 add_subdirectory(src/text)
 

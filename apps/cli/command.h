@@ -19,6 +19,9 @@ class UsageError : public Error {
   using Error::Error;
 };
 
+/// The command has failed, and its output already says how. The program exits with 1.
+class AlreadyReported : public std::exception {};
+
 /// Takes a flag's text. What it throws is reported as a usage error that names the flag.
 using FlagParser = std::function<void(const std::string& text)>;
 

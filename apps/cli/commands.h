@@ -6,6 +6,7 @@
 
 namespace nybble::cli {
 
+Command check_command();
 Command fetch_command();
 Command inspect_command();
 
@@ -14,6 +15,7 @@ inline std::vector<Command> all_commands() {
   std::vector<Command> commands;
   commands.push_back(inspect_command());
   commands.push_back(fetch_command());
+  commands.push_back(check_command());
   return commands;
 }
 

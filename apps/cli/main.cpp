@@ -29,6 +29,8 @@ int main(int count, char** arguments) {
     return 0;
   } catch (const OutputClosed&) {
     return kOutputClosed;
+  } catch (const AlreadyReported&) {
+    return kFailure;
   } catch (const UsageError& error) {
     return report(error.what(), kWrongUsage);
   } catch (const std::bad_alloc&) {

@@ -16,6 +16,8 @@ std::shared_ptr<Workspace> make_workspace(const Device& device);
 
 struct CompileOptions {
   bool fuse = true;  ///< Off, each operation is a step by itself: slower, and the same within rounding.
+  /// For testing a device: memory starts as NaN, and a run fails if a kernel writes outside its results. It is slow.
+  bool guard = false;
   std::shared_ptr<Workspace> workspace;  ///< If empty, the plan has its own.
 };
 
@@ -47,6 +49,8 @@ class Plan {
   void run(std::initializer_list<Feed> feeds = {}) { run(std::span(feeds.begin(), feeds.size())); }
   /// Waits for the run, and throws if it failed.
   void wait() const;
+  /// For timing: does the last run's work so many times more, copying neither inputs nor results, and waits.
+  void repeat(int times);
 
   /// Waits for the run and gives one output, in row-major order. The span lasts until the workspace's next run.
   template <class Element = float>

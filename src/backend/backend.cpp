@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/host_bandwidth.h"
 #include "backend/host_memory.h"
 
 namespace nybble {
@@ -34,6 +35,8 @@ int64_t Backend::free_bytes() const {
   const bool limited = info_.is_gpu && options_.memory_limit > 0;
   return limited ? std::min(unused_memory(), options_.memory_limit - allocated_) : unused_memory();
 }
+
+Limits Backend::measure_limits() { return {measure_host_bandwidth(options_.threads)}; }
 
 void Backend::upload(std::byte* to, std::span<const std::byte> from) { std::ranges::copy(from, to); }
 void Backend::download(std::span<std::byte> to, const std::byte* from) { std::copy_n(from, to.size(), to.data()); }

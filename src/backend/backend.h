@@ -35,6 +35,16 @@ enum class Use : uint8_t {
   kStaging,  ///< Host memory that the device can copy to and from without waiting.
 };
 
+/// What a multiplication's operands are, from the finest to the coarsest.
+enum class Arithmetic : uint8_t { kF32, kHalf, kBlocks };
+
+/// The speeds that no kernel can beat, measured with code that shares nothing with the kernels.
+struct Limits {
+  double bandwidth = 0;  ///< Bytes a second, read and written together.
+  /// For each Arithmetic, multiplications and additions a second. Zero if it is not measured.
+  std::array<double, 3> operations{};
+};
+
 /// Work takes effect in the order in which it is asked for, but only `wait` and the weight functions have to block.
 /// The defaults suit a device that computes in host memory, on the layout of files, before it returns.
 class Backend : public std::enable_shared_from_this<Backend> {
@@ -57,6 +67,8 @@ class Backend : public std::enable_shared_from_this<Backend> {
   virtual std::function<void()> replayable(std::function<void()> launch_all) { return launch_all; }
   /// Throws if any work has failed.
   virtual void wait() {}
+  /// Takes up to a second.
+  virtual Limits measure_limits();
 
   virtual void upload(std::byte* to, std::span<const std::byte> from);
   virtual void download(std::span<std::byte> to, const std::byte* from);

@@ -8,7 +8,14 @@ namespace nybble {
 /// one copy to or from a GPU. Every other value takes memory only from the step that makes it to the last that needs
 /// it.
 struct Arena {
+  struct Guard {
+    int64_t begin;
+    int64_t end;
+    std::string after;  ///< What lies before it.
+  };
+
   Memory memory;
+  std::vector<Guard> guards;     ///< Only in a guarded plan.
   std::vector<int64_t> scratch;  ///< Each step's.
   int64_t inputs_end = 0;
   int64_t results_end = 0;

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "compiler/arena.h"
+#include "compiler/guards.h"
 #include "nybble/operations/copies.h"
 
 namespace nybble {
@@ -105,7 +105,7 @@ Plan compile(const Device& device, const std::vector<Tensor>& outputs, const Com
             backend.info().name);
   }
   plan->steps = schedule(graph, backend, options.fuse);
-  plan->arena = assign_memory(plan->steps, plan->inputs, plan->results);
+  plan->arena = (options.guard ? assign_guarded_memory : assign_memory)(plan->steps, plan->inputs, plan->results);
   plan->workspace->reserve(plan->arena);
   return Plan(std::move(plan));
 }
@@ -122,6 +122,8 @@ void Plan::run(std::span<const Feed> feeds) {
   workspace.last_run = nullptr;
   backend.wait();  // The last run may still be reading its inputs.
   workspace.reserve(plan.arena);
+  const bool is_guarded = !plan.arena.guards.empty();
+  if (is_guarded) poison(backend, plan.arena, workspace.arena(), workspace.staging());
 
   for (const Tensor& input : plan.inputs) {
     const auto feed = std::ranges::find_if(feeds, [&](const Feed& given) { return given.input.is(input); });
@@ -141,7 +143,14 @@ void Plan::run(std::span<const Feed> feeds) {
   if (is_staged) backend.upload(workspace.arena(), staging.first(plan.arena.inputs_end));
   plan.replay();
   if (is_staged) backend.download(staging.subspan(plan.arena.inputs_end), workspace.arena() + plan.arena.inputs_end);
+  if (is_guarded) verify_guards(backend, plan.arena);
   workspace.last_run = &plan;
+}
+
+void Plan::repeat(int times) {
+  require(state_->workspace->last_run == state_.get(), "repeat: the plan was not the last to run in its workspace");
+  for (int i = 0; i < times; ++i) state_->replay();
+  wait();
 }
 
 void Plan::wait() const {

@@ -1,0 +1,88 @@
+#include "check/tolerance.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "compiler/graph.h"
+#include "graph/ops/attention.h"
+#include "graph/ops/map.h"
+#include "graph/ops/rows.h"
+
+namespace nybble::check {
+namespace {
+
+// Each is about three times the error that its arithmetic is expected to have.
+
+/// A sum of 14,336 terms in the worst order: 2^-24 * sqrt(14336) / 2.
+constexpr double kF32Error = 1e-5;
+/// Two operands rounded to 11 bits, twice over in attention.
+constexpr double kHalfError = 1.5e-3;
+/// Steps of 1/127 of a block's largest value, which is up to three times its root mean square.
+constexpr double kInt8Error = 1.5e-2;
+
+bool only_moves(const Operation& operation) {
+  const Map* map = operation.as<Map>();
+  return (map != nullptr && map->links.empty()) || operation.as<GetRows>() != nullptr ||
+         operation.as<SetRows>() != nullptr;
+}
+
+bool reads(const Operation& operation, bool (*is_wanted)(Type)) {
+  return std::ranges::any_of(operation.inputs(), is_wanted, &Tensor::type);
+}
+
+double arithmetic_error(const Node& node, const DeviceInfo& device) {
+  // Decoding a block may round, since it is a product and a sum.
+  if (only_moves(node.operation) && !reads(node.operation, is_quantized)) return 0;
+  switch (arithmetic_of(node)) {
+    case Arithmetic::kF32: return kF32Error;
+    case Arithmetic::kHalf: return kHalfError;
+    case Arithmetic::kBlocks: return device.is_gpu ? kHalfError : kInt8Error;
+  }
+  return 0;
+}
+
+/// What storing adds to a value that already has an error: the least difference can move it by a whole step.
+double storage_error(const Node& node, double error) {
+  if (is_quantized(node.type)) {
+    // Two good quantizers need not choose the same scale, even for equal values.
+    const TypeInfo& block = info(node.type);
+    return 2.5 * std::exp2(0.5 - 8.0 * block.block_bytes / block.block_size);
+  }
+  if (error == 0) return 0;
+  return node.type == Type::F16 ? 0x1p-10 : (node.type == Type::BF16 ? 0x1p-7 : 0);
+}
+
+bool copies_bits(const Node& node) {
+  const Map* map = node.operation.as<Map>();
+  return map != nullptr && map->links.empty() && map->source.type() == node.type;
+}
+
+}  // namespace
+
+Arithmetic arithmetic_of(const Node& node) {
+  const Operation& operation = node.operation;
+  if (only_moves(operation) || operation.as<Map>() != nullptr) return Arithmetic::kF32;
+  if (reads(operation, is_quantized)) return Arithmetic::kBlocks;
+  const bool reads_halves = reads(operation, [](Type type) { return type == Type::F16 || type == Type::BF16; });
+  return reads_halves || operation.as<Attention>() != nullptr ? Arithmetic::kHalf : Arithmetic::kF32;
+}
+
+std::vector<double> tolerances(const std::vector<Tensor>& outputs, const DeviceInfo& device) {
+  const Graph graph(outputs);
+  std::vector<double> errors;
+  for (const Tensor& tensor : graph.tensors()) {
+    const Node& node = tensor.node();
+    double error = 0;
+    for (const Tensor& input : node.inputs) error = std::max(error, errors[graph.position(input)]);
+    if (node.operation && !copies_bits(node)) {
+      error = std::hypot(error, arithmetic_error(node, device));
+      error = std::hypot(error, storage_error(node, error));
+    }
+    errors.push_back(is_integer(node.type) ? 0 : error);
+  }
+  std::vector<double> chosen;
+  for (const Tensor& output : outputs) chosen.push_back(errors[graph.position(output)]);
+  return chosen;
+}
+
+}  // namespace nybble::check
