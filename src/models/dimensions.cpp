@@ -1,0 +1,43 @@
+#include "models/dimensions.h"
+
+namespace nybble {
+
+Dimensions read_dimensions(const Settings& settings, const Weights& weights) {
+  Dimensions size{.layers = settings.count("block_count"),
+                  .width = settings.count("embedding_length"),
+                  .feed_forward = settings.count("feed_forward_length"),
+                  .heads = settings.count("attention.head_count"),
+                  .vocabulary = weights.rows_of("token_embd.weight"),
+                  .context = settings.count("context_length")};
+  size.key_heads = settings.count("attention.head_count_kv", size.heads);
+  settings.check(size.heads % size.key_heads == 0, "attention.head_count_kv",
+                 fmt::format("is {}, which does not divide the {} heads", size.key_heads, size.heads));
+  settings.check(settings.has("attention.key_length") || size.width % size.heads == 0, "attention.head_count",
+                 fmt::format("is {}, which does not divide the width {}", size.heads, size.width));
+  size.head_size = settings.count("attention.key_length", size.width / size.heads);
+  settings.check(settings.count("attention.value_length", size.head_size) == size.head_size, "attention.value_length",
+                 "differs from the length of keys, which is not supported");
+  settings.check(settings.count("vocab_size", size.vocabulary) == size.vocabulary, "vocab_size",
+                 fmt::format("differs from the {} rows of token_embd.weight", size.vocabulary));
+  settings.check(settings.get<int64_t>("expert_count", 0) == 0, "expert_count",
+                 "is set, but mixtures of experts are not supported");
+  return size;
+}
+
+void write_dimensions(const Dimensions& size, GgufMetadata& metadata) {
+  const auto prefix = metadata.get<std::string>("general.architecture") + '.';
+  const auto set = [&](const char* key, int64_t value) { metadata.set(prefix + key, static_cast<uint32_t>(value)); };
+  set("block_count", size.layers);
+  set("context_length", size.context);
+  set("embedding_length", size.width);
+  set("feed_forward_length", size.feed_forward);
+  set("attention.head_count", size.heads);
+  set("attention.head_count_kv", size.key_heads);
+  set("attention.key_length", size.head_size);
+  set("attention.value_length", size.head_size);
+  set("vocab_size", size.vocabulary);
+}
+
+std::string layer_prefix(int64_t layer) { return fmt::format("blk.{}.", layer); }
+
+}  // namespace nybble

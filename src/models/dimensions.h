@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+
+#include "models/settings.h"
+#include "models/weights.h"
+
+namespace nybble {
+
+struct Dimensions {
+  int64_t layers = 0;
+  int64_t width = 0;
+  int64_t feed_forward = 0;
+  int64_t heads = 0;
+  int64_t key_heads = 0;
+  int64_t head_size = 0;
+  int64_t vocabulary = 0;
+  int64_t context = 0;            ///< The length that it was trained for.
+  bool context_is_limit = false;  ///< Later positions have no meaning at all, as with a table of positions.
+
+  int64_t query_width() const { return heads * head_size; }
+  int64_t key_width() const { return key_heads * head_size; }
+};
+
+/// Reads and checks the sizes that every transformer has.
+Dimensions read_dimensions(const Settings& settings, const Weights& weights);
+/// The reverse, under the architecture that `metadata` names.
+void write_dimensions(const Dimensions& size, GgufMetadata& metadata);
+
+/// "blk.3.".
+std::string layer_prefix(int64_t layer);
+
+}  // namespace nybble

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "files/gguf_metadata.h"
+
+namespace nybble {
+
+/// A checkpoint's hyper-parameters: its keys under the architecture's name. None is trusted, and errors name the key.
+class Settings {
+ public:
+  /// Keeps products of two counts, and every position, far from overflow.
+  static constexpr int64_t kMaxCount = int64_t{1} << 30;
+
+  explicit Settings(const GgufMetadata& metadata);
+
+  const std::string& source() const { return metadata_.source(); }
+  const std::string& architecture() const { return architecture_; }
+  bool has(std::string_view key) const { return metadata_.contains(full(key)); }
+  /// Every key that begins with `prefix`.
+  std::vector<std::string> keys(std::string_view prefix) const;
+
+  /// A whole number from 1 to kMaxCount.
+  int64_t count(std::string_view key, std::optional<int64_t> fallback = {}) const;
+  /// A finite number above zero.
+  float positive(std::string_view key, std::optional<float> fallback = {}) const;
+  template <class T>
+  T get(std::string_view key, const T& fallback) const {
+    return metadata_.get(full(key), fallback);
+  }
+
+  /// Throws "FILE: KEY problem" unless `condition` holds.
+  void check(bool condition, std::string_view key, std::string_view problem) const;
+
+ private:
+  std::string full(std::string_view key) const { return architecture_ + '.' + std::string(key); }
+
+  const GgufMetadata& metadata_;
+  std::string architecture_;
+};
+
+}  // namespace nybble
