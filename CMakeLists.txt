@@ -30,6 +30,8 @@ add_subdirectory(src/files)
 add_subdirectory(src/check)
 add_subdirectory(src/hub)
 add_subdirectory(src/text)
+add_subdirectory(src/models)
+add_subdirectory(src/engine)
 
 add_subdirectory(apps/cli)
 

@@ -1,0 +1,79 @@
+#include "engine/checkpoint/checkpoint.h"
+
+#include <algorithm>
+
+#include "engine/checkpoint/hugging_face.h"
+#include "engine/checkpoint/tensor_reader.h"
+#include "files/gguf_writer.h"
+#include "hub/hub.h"
+
+namespace nybble {
+namespace {
+
+Checkpoint open_gguf(const std::filesystem::path& path) {
+  const auto file = std::make_shared<const GgufFile>(path);
+  Checkpoint checkpoint{file->metadata()};
+  for (const TensorEntry& entry : file->tensors()) checkpoint.tensors.push_back(stored_tensor(file, entry));
+  return checkpoint;
+}
+
+}  // namespace
+
+std::vector<float> CheckpointTensor::read_floats(int64_t first_row, int64_t rows) const {
+  std::vector<std::byte> stored(rows * row_bytes());
+  read(first_row, stored);
+  std::vector<float> values(rows * shape[-1]);
+  decode(type, stored, values);
+  return values;
+}
+
+std::string Checkpoint::describe(std::string_view tensor) const {
+  return fmt::format("{}: tensor '{}'", name(), tensor);
+}
+
+int64_t Checkpoint::bytes() const {
+  int64_t total = 0;
+  for (const CheckpointTensor& tensor : tensors) total += tensor.bytes();
+  return total;
+}
+
+int64_t Checkpoint::parameters() const {
+  int64_t total = 0;
+  for (const CheckpointTensor& tensor : tensors) total += tensor.shape.elements();
+  return total;
+}
+
+Checkpoint open_checkpoint(const std::string& name, const Log& log, const Progress& progress) {
+  const std::filesystem::path path = resolve_model(name, {.progress = progress, .log = log});
+  return std::filesystem::is_directory(path) ? open_hugging_face_folder(path) : open_gguf(path);
+}
+
+void save_checkpoint(const Checkpoint& checkpoint, const std::filesystem::path& path, int threads,
+                     const Progress& progress) {
+  std::vector<TensorEntry> entries;
+  entries.reserve(checkpoint.tensors.size());
+  for (const CheckpointTensor& tensor : checkpoint.tensors) entries.push_back({tensor.name, tensor.type, tensor.shape});
+  GgufWriter writer(path, checkpoint.metadata, entries);
+  TensorReader reader(checkpoint, threads, {"Writing", checkpoint.bytes(), progress});
+  for (const CheckpointTensor& tensor : checkpoint.tensors)
+    reader.read(tensor, 0, tensor.shape.rows(),
+                [&](int64_t, std::span<const std::byte> piece) { writer.write(piece); });
+  writer.commit();
+}
+
+CheckpointTensor stored_tensor(const std::shared_ptr<const TensorFile>& file, const TensorEntry& entry) {
+  const int64_t row_bytes = byte_size(entry.type, entry.shape[-1]);
+  const auto read = [file, bytes = entry.bytes, row_bytes](int64_t first_row, std::span<std::byte> rows) {
+    std::ranges::copy(bytes.subspan(first_row * row_bytes, rows.size()), rows.begin());
+  };
+  return {entry.name, entry.type, entry.shape, read, [file, bytes = entry.bytes] { file->release(bytes); }};
+}
+
+CheckpointTensor vector_tensor(std::string name, std::vector<float> values) {
+  const Shape shape{std::ssize(values)};
+  return {std::move(name), Type::F32, shape, [values = std::move(values)](int64_t, std::span<std::byte> row) {
+            std::ranges::copy(std::as_bytes(std::span(values)), row.begin());
+          }};
+}
+
+}  // namespace nybble

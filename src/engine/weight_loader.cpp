@@ -1,0 +1,83 @@
+#include "engine/weight_loader.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "engine/checkpoint/tensor_reader.h"
+
+namespace nybble {
+
+WeightLoader::WeightLoader(const Checkpoint& checkpoint, Device device)
+    : checkpoint_(checkpoint), device_(std::move(device)) {
+  for (const CheckpointTensor& tensor : checkpoint.tensors) {
+    by_name_.emplace(tensor.name, &tensor);
+    unused_.insert(tensor.name);
+  }
+  constexpr double kMebibyte = 1 << 20;
+  const int64_t free = device_.free_bytes();
+  require(checkpoint.bytes() <= free,
+          "{}: its weights take {:.1f} MiB, but {} has only {:.1f} MiB free; quantize it, or use another device",
+          checkpoint.name(), checkpoint.bytes() / kMebibyte, device_.info().name, free / kMebibyte);
+}
+
+const CheckpointTensor& WeightLoader::find(const std::string& name) const {
+  require(has(name), "{}: the tensor '{}' is missing", checkpoint_.name(), name);
+  return *by_name_.at(name);
+}
+
+const CheckpointTensor& WeightLoader::use(const std::string& name, const Shape& shape) {
+  const CheckpointTensor& tensor = find(name);
+  require(tensor.shape.padded() == shape.padded(), "{}: the tensor '{}' is {}, but the model's settings call for {}",
+          checkpoint_.name(), name, tensor.shape, shape);
+  require(is_float(tensor.type) || is_quantized(tensor.type), "{}: the tensor '{}' is {}, which a weight cannot be",
+          checkpoint_.name(), name, tensor.type);
+  unused_.erase(name);
+  return tensor;
+}
+
+int64_t WeightLoader::rows_of(const std::string& name) const {
+  const Shape& shape = find(name).shape;
+  require(shape.elements() > 0, "{}: the tensor '{}' is empty", checkpoint_.name(), name);
+  return shape.rows();
+}
+
+std::vector<Tensor> WeightLoader::matrices(const std::string& name, std::span<const int64_t> rows, int64_t columns) {
+  const int64_t all_rows = std::reduce(rows.begin(), rows.end());
+  const auto shape = with_context(checkpoint_.describe(name), [&] { return Shape{all_rows, columns}; });
+  const CheckpointTensor& tensor = use(name, shape);
+  std::vector<Tensor> parts;
+  int64_t first_row = 0;
+  for (const int64_t count : rows) {
+    parts.push_back(device_.weight({count, columns}, tensor.type));
+    pending_.push_back({&tensor, first_row, parts.back()});
+    first_row += count;
+  }
+  return parts;
+}
+
+std::vector<float> WeightLoader::values(const std::string& name, int64_t size) {
+  const CheckpointTensor& tensor = use(name, {size});
+  std::vector<float> values = tensor.read_floats(0, 1);
+  require(std::ranges::all_of(values, [](float value) { return std::isfinite(value); }),
+          "{}: the tensor '{}' has a value that is not finite; the file is damaged", checkpoint_.name(), name);
+  return values;
+}
+
+Tensor WeightLoader::constant(std::span<const float> values) { return device_.array({std::ssize(values)}, values); }
+
+void WeightLoader::fill(int threads, const Progress& progress) const {
+  if (!unused_.empty()) {
+    fail("{}: the tensor '{}' has no place in this architecture, so this variant of it is not supported",
+         checkpoint_.name(), *unused_.begin());
+  }
+  int64_t total = 0;
+  for (const Pending& part : pending_) total += byte_size(part.weight.type(), part.weight.shape().elements());
+  TensorReader reader(checkpoint_, threads, {"Loading", total, progress});
+  for (const Pending& part : pending_) {
+    reader.read(*part.source, part.first_row, part.weight.shape().rows(),
+                [&](int64_t row, std::span<const std::byte> piece) { device_.write(part.weight, piece, row); });
+  }
+}
+
+}  // namespace nybble
