@@ -6,15 +6,24 @@
 
 namespace nybble {
 
+/// Starts when it is made.
+class Stopwatch {
+ public:
+  double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start_ = Clock::now();
+};
+
 /// The quickest of several rounds of `work`, which is the one that other programs disturbed least.
 template <class Work>
 double least_seconds(int rounds, const Work& work) {
-  using Clock = std::chrono::steady_clock;
   double least = std::numeric_limits<double>::infinity();
   for (int round = 0; round < rounds; ++round) {
-    const Clock::time_point start = Clock::now();
+    const Stopwatch stopwatch;
     work();
-    least = std::min(least, std::chrono::duration<double>(Clock::now() - start).count());
+    least = std::min(least, stopwatch.seconds());
   }
   return least;
 }

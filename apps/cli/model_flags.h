@@ -1,0 +1,25 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/command.h"
+#include "nybble/model.h"
+
+namespace nybble::cli {
+
+/// Which model to load and how, for every command that computes with one.
+struct ModelFlags {
+  std::optional<std::string> model;
+  std::optional<std::string> synthetic;
+  std::optional<std::string> save;
+  ModelOptions options;
+
+  /// These flags, which point into this object, followed by `more`.
+  std::vector<Flag> flags(std::vector<Flag> more);
+  /// Shows notes and progress on standard error.
+  Model load() const;
+};
+
+}  // namespace nybble::cli
