@@ -4,8 +4,13 @@
 #include "backend/driver.h"
 #include "backend/host_memory.h"
 #include "devices/cpu/lower.h"
+#include "devices/cpu/packing.h"
+#include "graph/ops/attention.h"
+#include "graph/ops/expert_product.h"
 #include "graph/ops/map.h"
 #include "graph/ops/norm.h"
+#include "graph/ops/product.h"
+#include "graph/ops/projection.h"
 #include "graph/ops/rope.h"
 #include "graph/ops/rows.h"
 
@@ -19,13 +24,25 @@ class Cpu final : public Backend {
 
   std::optional<Kernel> lower(const Step& step) override {
     return lower_one_of<  //
+        Attention,        //
+        ExpertProduct,    //
         GetRows,          //
         Map,              //
         Norm,             //
+        Product,          //
+        Projection,       //
         Rope,             //
         SetRows           //
         >(step, [&](const auto& op) { return cpu::lower(machine_, op, step); });
   }
+
+  std::optional<int64_t> packed_bytes(Type type, const Shape& shape) const override {
+    return cpu::Packing(machine_, type).bytes(shape);
+  }
+  void pack(const Operand& weight, int64_t first_row, std::span<const std::byte> rows) override {
+    cpu::pack_rows(machine_, weight, first_row, rows);
+  }
+  void unpack(const Operand& weight, std::span<std::byte> rows) override { cpu::unpack_rows(machine_, weight, rows); }
 
  private:
   std::byte* acquire(int64_t bytes, Use use) override { return map_pages(bytes, use != Use::kZeros); }

@@ -2,6 +2,7 @@
 #include "devices/cpu/indexed_rows.h"
 
 #include "devices/cpu/lower.h"
+#include "devices/cpu/packing.h"
 
 namespace nybble::cpu {
 namespace {
@@ -24,17 +25,25 @@ void for_each_choice(Machine& machine, std::string_view operation, const Operand
 
 template <>
 Kernel lower(Machine& machine, const GetRows& op, const Step& step) {
-  return {[&machine, op, result = step.results[0]](const Memory& memory, std::byte* /*scratch*/) {
-    const Operand table = memory[op.table].broadcast();
+  const Range columns{0, op.table.shape()[-1]};
+  const bool is_packed = op.table.node().layout == Layout::kPacked;
+  const int64_t per_thread = is_packed ? padded(byte_size(op.table.type(), columns.size())) : 0;
+  const auto launch = [=, &machine, result = step.results[0]](const Memory& memory, std::byte* scratch) {
+    const Operand table = memory[op.table];
     const Operand to = memory[result];
-    const Range columns{0, to.sizes[3]};
-    const auto move = [&](const RowIndex& at, const RowIndex& chosen, int /*thread*/) {
-      const std::byte* row = row_at(table, chosen);
+    const auto move = [&](const RowIndex& at, RowIndex chosen, int thread) {
+      chosen = {chosen[0] % table.sizes[0], chosen[1] % table.sizes[1], chosen[2]};
+      std::byte* row = is_packed ? scratch + thread * per_thread : row_at(table, chosen);
+      if (is_packed) {
+        const int64_t index = (chosen[0] * table.sizes[1] + chosen[1]) * table.sizes[2] + chosen[2];
+        Packing(machine, table.type).unpack_row(table, index, row);
+      }
       if (table.type == to.type) return copy_columns(table, row, to, row_at(to, at), columns);
       machine.read_into(table, row, columns, floats_at(row_at(to, at)));
     };
     for_each_choice(machine, "get_rows", to, memory[op.indices], table, move);
-  }};
+  };
+  return {launch, per_thread * machine.threads()};
 }
 
 template <>

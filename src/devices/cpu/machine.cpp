@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "formats/plain.h"
+#include "formats/rounding.h"
 
 namespace nybble::cpu {
 namespace {
@@ -15,7 +16,12 @@ bool holds_halves(const Operand& operand) {
 }  // namespace
 
 Machine::Machine(Isa chosen, int threads)
-    : isa(chosen), rows(kernels<RowKernels>(isa)), functions(kernels<FunctionKernels>(isa)), pool(threads) {}
+    : isa(chosen),
+      rows(kernels<RowKernels>(isa)),
+      functions(kernels<FunctionKernels>(isa)),
+      floats(kernels<FloatKernels>(isa)),
+      integers(kernels<IntegerKernels>(isa)),
+      pool(threads) {}
 
 const float* Machine::read(const Operand& operand, const std::byte* row, Range columns, float* buffer) const {
   if (holds_floats(operand)) return reinterpret_cast<const float*>(row) + columns.first;
@@ -50,6 +56,7 @@ void Machine::write(const Operand& operand, std::byte* row, Range columns, const
   const Type type = operand.type;
   const int64_t count = columns.size();
   if (is_quantized(type)) {
+    if (formats::round_blocks(type, values, count, row + byte_size(type, columns.first))) return;
     return encode(type, std::span(values, count),
                   std::span(row + byte_size(type, columns.first), byte_size(type, count)));
   }

@@ -7,7 +7,9 @@
 #include "base/arithmetic.h"
 #include "base/thread_pool.h"
 #include "devices/cpu/isa.h"
+#include "devices/cpu/vector/floats.h"
 #include "devices/cpu/vector/functions.h"
+#include "devices/cpu/vector/integers.h"
 #include "devices/cpu/vector/rows.h"
 #include "graph/operand.h"
 
@@ -69,6 +71,8 @@ class Machine {
   const Isa isa;
   const RowKernels& rows;
   const FunctionKernels& functions;
+  const FloatKernels& floats;
+  const IntegerKernels& integers;
   ThreadPool pool;
 };
 

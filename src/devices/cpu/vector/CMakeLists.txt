@@ -1,6 +1,9 @@
 set(sources
+  floats.cpp
   functions.cpp
+  integers.cpp
   rows.cpp
+  softmax.cpp
 )
 
 # Compiles the sources for one Isa, with the Highway target that implements it and any more options.

@@ -46,12 +46,8 @@ HWY_INLINE double sum_of(const float* x, const float* y, int64_t count, const Te
   for (int64_t i = 0; i < count;) {
     const int64_t end = HWY_MIN(count, i + kPiece);
     Floats sums[4] = {splat(0), splat(0), splat(0), splat(0)};
-    while (i + 4 * kLanes <= end) {
-      NYBBLE_UNROLL
-      for (Floats& sum : sums) {
-        sum += term(load(x + i), load(y + i));
-        i += kLanes;
-      }
+    for (; i + 4 * kLanes <= end; i += 4 * kLanes) {
+      NYBBLE_EACH(v, 4) sums[v] += term(load(x + i + v * kLanes), load(y + i + v * kLanes));
     }
     for (; i < end; i += kLanes) {
       const size_t left = HWY_MIN(end - i, kLanes);

@@ -12,8 +12,9 @@
 
 /// For a lambda that takes or gives vectors, which must stay in registers.
 #define NYBBLE_INLINE __attribute__((always_inline))
-/// For a loop over registers, whose count is a constant.
-#define NYBBLE_UNROLL _Pragma("GCC unroll 32")
+/// A loop over registers: the count is a constant, and it is always unrolled.
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
+#define NYBBLE_EACH(index, count) _Pragma("GCC unroll 32") for (int index = 0; index < (count); ++index)
 /// Ends a file: its `kKernels` is this instruction set's Table.
 #define NYBBLE_EXPORT_KERNELS(Table)                                                                    \
   template <>                                                                                           \
@@ -48,6 +49,23 @@ inline constexpr int kRegisters = HWY_ARCH_X86 && kIsa != Isa::kAvx512 ? 16 : 32
 HWY_INLINE Floats splat(float value) { return hn::Set(kF32, value); }
 HWY_INLINE Floats load(const float* from) { return hn::LoadU(kF32, from); }
 HWY_INLINE void store(Floats values, float* to) { hn::StoreU(values, kF32, to); }
+
+HWY_INLINE void prefetch(const std::byte* address) { __builtin_prefetch(address); }
+
+/// How many of `left` tokens the next tile takes. The last two share theirs evenly, as a tile of few is slow.
+template <int most>
+HWY_INLINE int next_tile(int64_t left) {
+  return static_cast<int>(left <= most ? left : HWY_MIN(most, (left + 1) / 2));
+}
+
+/// Calls `action<count>()`, for a count from 1 to `most`.
+template <int most, class Action>
+HWY_INLINE void with_count(int count, const Action& action) {
+  if constexpr (most > 1) {
+    if (count < most) return with_count<most - 1>(count, action);
+  }
+  action.template operator()<most>();
+}
 
 template <Type type>
 inline constexpr int kElementBytes = type == Type::F32 ? 4 : 2;

@@ -1,0 +1,126 @@
+#include "devices/cpu/multiplier.h"
+
+#include <cstring>
+
+namespace nybble::cpu {
+namespace {
+
+// A slab of so many tokens and a tile's results fit the second cache together, and unpacking costs about 1%.
+constexpr int64_t kMostTokens = 264;
+constexpr int64_t kMostResults = kMostTokens * 128;
+constexpr int64_t kMostRows = 4096;
+// Whole register tiles on every instruction set.
+constexpr int64_t kTokenMultiple = 12;
+// Below about a microsecond of work, handing a task to another core costs more than it gains.
+constexpr int64_t kLeastProducts = 65536;
+// Inputs of up to this size stay in the second cache, so the weights can be read once in their own order.
+constexpr int64_t kCachedInputs = 192 << 10;
+// How far ahead of the stream its weights are fetched: the memory's latency times a core's share of its rate.
+constexpr int64_t kFetchDistance = 4096;
+
+}  // namespace
+
+Multiplier::Multiplier(const Machine& machine, Type type, int64_t width)
+    : machine_(&machine),
+      type_(type),
+      width_(width),
+      packing_(machine, type),
+      kernel_(machine.integers.for_format(type)),
+      token_bytes_(is_float(type) ? std::min<int64_t>(width, kSlab) * sizeof(float) : sizeof(TokenSlab)) {}
+
+int64_t Multiplier::tile_tokens(int64_t tokens) {
+  return std::min(tokens, round_up(ceil_div(tokens, ceil_div(tokens, kMostTokens)), kTokenMultiple));
+}
+
+int64_t Multiplier::most_rows(int64_t tile_tokens) const {
+  return std::min(kMostRows, kMostResults / tile_tokens) / panel_rows() * panel_rows();
+}
+
+int64_t Multiplier::least_rows(int64_t tile_tokens) const {
+  return round_up(ceil_div(kLeastProducts, tile_tokens * std::max<int64_t>(width_, kSlab)), panel_rows());
+}
+
+void Multiplier::set_token(const Inputs& inputs, int64_t token, const float* x) const {
+  for (int64_t slab = 0; slab * kSlab < width_; ++slab) {
+    const auto count = static_cast<int>(piece(slab, kSlab, width_).size());
+    std::byte* to = input_at(inputs, slab, token);
+    if (is_float(type_)) {
+      std::memcpy(to, x + slab * kSlab, count * sizeof(float));
+    } else {
+      machine_->integers.quantize(kernel_.recipe, x + slab * kSlab, count, *reinterpret_cast<TokenSlab*>(to));
+    }
+  }
+}
+
+/// Room for a partial panel at each end, and a cache line that keeps tokens out of each other's cache sets.
+int64_t Multiplier::results_stride(int64_t rows) const { return round_up(rows, panel_rows()) + panel_rows() + 16; }
+
+int64_t Multiplier::scratch_bytes(int64_t rows, int64_t tokens) const {
+  return padded(packing_.panel_bytes(kSlab)) + padded_floats(results_stride(rows) * tokens);
+}
+
+Multiplier::Slab Multiplier::pack_slab(const Operand& matrix, int64_t panel, Range columns, std::byte* scratch) const {
+  const Range rows = piece(panel, panel_rows(), matrix.rows());
+  const TypeInfo& block = info(type_);
+  const std::byte* from = matrix.row(0, 0, rows.first) + columns.first / block.block_size * matrix.strides[3];
+  const int64_t stride = packing_.panel_bytes(1);
+  if (is_quantized(type_) || matrix.strides[3] == block.block_bytes) {
+    packing_.pack_panel(from, matrix.strides[2], static_cast<int>(rows.size()), columns.size(), scratch);
+    return {scratch, stride};
+  }
+  // A transposed matrix is made of panels already.
+  if (matrix.strides[2] == block.block_bytes && rows.size() == panel_rows()) return {from, matrix.strides[3]};
+  const Operand column{.strides = {0, 0, 0, matrix.strides[2]}, .type = type_};
+  const Operand interleaved{.strides = {0, 0, 0, block.block_bytes}, .type = type_};
+  std::memset(scratch, 0, columns.size() * stride);
+  for (int64_t k = 0; k < columns.size(); ++k)
+    copy_columns(column, from + k * matrix.strides[3], interleaved, scratch + k * stride, {0, rows.size()});
+  return {scratch, stride};
+}
+
+Results Multiplier::multiply(const Operand& matrix, const Inputs& inputs, const Tile& tile, std::byte* scratch) const {
+  const int height = panel_rows();
+  const Range panels{tile.rows.first / height, ceil_div(tile.rows.end, height)};
+  const int64_t slabs = ceil_div(width_, kSlab);
+  const int64_t tokens = tile.tokens.size();
+  const int64_t panel_bytes = packing_.panel_bytes(width_);
+  const int64_t slab_bytes = packing_.panel_bytes(kSlab);
+  const int64_t column_bytes = packing_.panel_bytes(1);
+  const Results results{floats_at(scratch + padded(slab_bytes)), results_stride(tile.rows.size())};
+
+  // `ahead` is how far past these weights lie the ones to fetch.
+  const auto multiply_slab = [&](int64_t panel, int64_t slab, int64_t ahead) {
+    const Range columns = piece(slab, kSlab, width_);
+    const bool is_packed = matrix.layout == Layout::kPacked;
+    const Slab weights = is_packed ? Slab{matrix.data + panel * panel_bytes + slab * slab_bytes, column_bytes}
+                                   : pack_slab(matrix, panel, columns, scratch);
+    const std::byte* upcoming = weights.data + (is_packed ? ahead : 0);
+    std::byte* x = input_at(inputs, slab, tile.tokens.first);
+    float* y = results.first + (panel - panels.first) * height;
+    if (is_float(type_)) {
+      machine_->floats.multiply({type_, weights.data, weights.stride, columns.size(), floats_at(x),
+                                 token_bytes_ / int64_t{sizeof(float)}, tokens, y, results.stride, slab > 0, upcoming});
+    } else {
+      kernel_.multiply({weights.data, static_cast<int>(columns.size()), reinterpret_cast<const TokenSlab*>(x), tokens,
+                        y, results.stride, slab > 0, upcoming});
+    }
+  };
+
+  if (width_ == 0) {
+    std::fill_n(results.first, tokens * results.stride, 0);
+  } else if (input_bytes(tokens) <= kCachedInputs) {
+    const int64_t ahead = tokens == 1 ? kFetchDistance : std::max(kFetchDistance, slab_bytes);
+    for (int64_t panel = panels.first; panel < panels.end; ++panel) {
+      for (int64_t slab = 0; slab < slabs; ++slab) multiply_slab(panel, slab, ahead);
+    }
+  } else {
+    for (int64_t slab = 0; slab < slabs; ++slab) {
+      for (int64_t panel = panels.first; panel < panels.end; ++panel)
+        multiply_slab(panel, slab,
+                      panel + 1 < panels.end ? panel_bytes : slab_bytes - (panels.size() - 1) * panel_bytes);
+    }
+  }
+  return {results.first + tile.rows.first % height, results.stride};
+}
+
+}  // namespace nybble::cpu

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "nybble/type.h"
+
+namespace nybble::cpu {
+
+/// The columns that a product takes at a time: whole blocks of every format.
+inline constexpr int kSlab = 256;
+
+/// How tokens are quantized for a format's products.
+struct Recipe {
+  int span = 0;   ///< The columns that share a scale: 256 where the format's blocks are that long, else 32.
+  int group = 0;  ///< The columns that are summed as integers: 16 or 32.
+  /// What the kernel takes off each weight's byte, by starting a group's sum at minus this times its inputs.
+  int zero = 0;
+  bool has_offsets = false;  ///< Whether each group of weights has an offset, which multiplies the sum of its inputs.
+  bool is_narrow = false;    ///< Whether a group is summed in two 16-bit halves, which its values cannot overflow.
+
+  bool operator==(const Recipe&) const = default;
+};
+
+/// Up to kSlab columns of one token.
+struct TokenSlab {
+  int8_t values[kSlab];        ///< From -127 to 127.
+  int32_t starts[kSlab / 16];  ///< For each group.
+  float sums[kSlab / 16];      ///< For each group; times the scale if the span is 32.
+  float scales[kSlab / 32];    ///< For each span.
+};
+
+/// y[token][row] = the products of a slab of one packed panel with the same slab of some tokens. Each result is the
+/// same sequence of operations, however many tokens there are.
+struct IntegerProduct {
+  const std::byte* panel;
+  int depth;
+  const TokenSlab* x;
+  int64_t tokens;
+  float* y;
+  int64_t y_stride;
+  bool continues;             ///< Whether they are added to y.
+  const std::byte* upcoming;  ///< As many bytes as the slab has, to fetch meanwhile. Any address will do.
+};
+
+struct FormatKernel {
+  Recipe recipe;
+  void (*multiply)(const IntegerProduct& product) = nullptr;
+};
+
+struct IntegerKernels {
+  int panel_rows;
+  FormatKernel (*for_format)(Type type);
+  /// Takes up to kSlab floats, in whole spans.
+  void (*quantize)(const Recipe& recipe, const float* x, int count, TokenSlab& slab);
+};
+
+}  // namespace nybble::cpu
