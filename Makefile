@@ -1,6 +1,6 @@
 # Each target installs what it needs. docs/building.md describes them.
-MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
-PROMPT ?= Explain in a few sentences why the sky is blue.
+MODEL = HuggingFaceTB/SmolLM2-135M-Instruct
+PROMPT = Explain in a few sentences why the sky is blue.
 CMAKE_FLAGS ?=
 JOBS ?= $(shell nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
 

@@ -44,7 +44,7 @@ once() {
 
 from_pypi() {
   [[ -x $1/bin/python && -x $1/bin/pip ]] || python3 -m venv --clear "$1"
-  "$1/bin/python" -m pip install --quiet --disable-pip-version-check "${@:2}"
+  PIP_ROOT_USER_ACTION=ignore "$1/bin/python" -m pip install --quiet --disable-pip-version-check "${@:2}"
 }
 
 from_conda() {

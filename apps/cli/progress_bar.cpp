@@ -12,7 +12,7 @@ namespace {
 
 // Also the wait before the first drawing, so that a quick task does not flicker.
 constexpr std::chrono::milliseconds kRedrawInterval{100};
-constexpr int kBarColumns = 16;
+constexpr int kBarColumns = 10;
 
 size_t terminal_columns() {
   winsize size{};

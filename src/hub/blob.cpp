@@ -69,8 +69,8 @@ void fetch_rest(Client& client, const RemoteFile& file, const OpenFile& partial,
 
 void download_blob(Client& client, const RemoteFile& file, const std::filesystem::path& blob, std::string_view name,
                    const Progress& progress) {
-  const auto report = [&](std::string_view verb) {
-    return [&, task = fmt::format("{} {}", verb, name)](int64_t done) {
+  const auto report = [&](std::string_view prefix) {
+    return [&, task = fmt::format("{}{}", prefix, name)](int64_t done) {
       if (progress) progress(task, done, file.size);
     };
   };
@@ -82,8 +82,8 @@ void download_blob(Client& client, const RemoteFile& file, const std::filesystem
           blob.parent_path().native(), room);
 
   const auto fetch_and_check = [&] {
-    fetch_rest(client, file, partial, report("downloading"));
-    if (hash_file(partial.path(), file.hash.size() == kSha1Digits, report("checking")) == file.hash) return true;
+    fetch_rest(client, file, partial, report(""));
+    if (hash_file(partial.path(), file.hash.size() == kSha1Digits, report("checking ")) == file.hash) return true;
     empty_out(partial);
     return false;
   };
