@@ -21,10 +21,10 @@ def clang_flags_for_cuda(nvcc_command: str) -> list[str]:
 
 
 def tidy(file: str, command: str) -> bool:
-    flags = ["--", *clang_flags_for_cuda(command)] if file.endswith(".cu") else ["-p", str(BUILD)]
+    flags = clang_flags_for_cuda(command) if file.endswith(".cu") else shlex.split(command)[1:]
     # Warnings are the business of the compiler that builds the code.
     result = subprocess.run(
-        ["clang-tidy-19", "--quiet", "--extra-arg=-w", file, *flags], capture_output=True, text=True, errors="replace"
+        ["clang-tidy-19", "--quiet", file, "--", *flags, "-w"], capture_output=True, text=True, errors="replace"
     )
     if result.returncode != 0:
         print(result.stdout or result.stderr, flush=True)
@@ -37,6 +37,7 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=1)
     options = parser.parse_args()
 
+    # A file that is compiled for several instruction sets is checked once.
     commands = {
         entry["file"]: entry["command"]
         for entry in json.loads((BUILD / "compile_commands.json").read_text())
