@@ -34,6 +34,7 @@ add_subdirectory(src/models)
 add_subdirectory(src/engine)
 
 add_subdirectory(apps/cli)
+add_subdirectory(bench)
 
 if(NYBBLE_TESTS)
   enable_testing()

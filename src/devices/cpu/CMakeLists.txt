@@ -4,6 +4,7 @@ target_sources(nybble_tensor PRIVATE
   cpu.cpp
   indexed_rows.cpp
   isa.cpp
+  limits.cpp
   machine.cpp
   map.cpp
   multiplier.cpp

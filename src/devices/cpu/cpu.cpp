@@ -3,6 +3,7 @@
 
 #include "backend/driver.h"
 #include "backend/host_memory.h"
+#include "devices/cpu/limits.h"
 #include "devices/cpu/lower.h"
 #include "devices/cpu/packing.h"
 #include "graph/ops/attention.h"
@@ -34,6 +35,12 @@ class Cpu final : public Backend {
         Rope,             //
         SetRows           //
         >(step, [&](const auto& op) { return cpu::lower(machine_, op, step); });
+  }
+
+  Limits measure_limits() override {
+    constexpr int64_t kBytes = 512 << 20;
+    const double read_rate = measure_read_rate(machine_, {allocate(kBytes, Use::kWeights).get(), kBytes});
+    return {std::max(read_rate, Backend::measure_limits().bandwidth), measure_arithmetic(machine_)};
   }
 
   std::optional<int64_t> packed_bytes(Type type, const Shape& shape) const override {

@@ -2,6 +2,7 @@ set(sources
   floats.cpp
   functions.cpp
   integers.cpp
+  limits.cpp
   rows.cpp
   softmax.cpp
 )

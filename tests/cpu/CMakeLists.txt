@@ -1,0 +1,1 @@
+nybble_test(cpu SOURCES cpu_test.cpp LIBRARIES nybble::tensor)

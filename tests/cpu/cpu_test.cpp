@@ -1,0 +1,177 @@
+// What the CPU device promises beyond agreeing with the reference, which `nybble check` covers.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <cstring>
+#include <numeric>
+
+#include "devices/cpu/isa.h"
+#include "formats/random.h"
+#include "nybble/tensors.h"
+
+namespace nybble {
+namespace {
+
+using Floats = std::vector<float>;
+using Ints = std::vector<int32_t>;
+
+std::vector<Type> weight_types() {
+  std::vector<Type> types;
+  for (const TypeInfo& entry : all_types()) {
+    if (is_float(entry.type) || is_quantized(entry.type)) types.push_back(entry.type);
+  }
+  return types;
+}
+
+/// Several slabs, and a partial one where the blocks allow it.
+int64_t awkward_width(Type type) { return 512 + (is_float(type) ? 37 : info(type).block_size); }
+
+std::vector<std::byte> random_bytes(Type type, const Shape& shape, uint64_t seed) {
+  std::vector<std::byte> bytes(byte_size(type, shape.elements()));
+  formats::fill_random(type, bytes, seed);
+  return bytes;
+}
+
+Tensor random_array(const Device& device, const Shape& shape, uint64_t seed, Type type = Type::F32) {
+  return device.array(shape, type, random_bytes(type, shape, seed));
+}
+
+Floats evaluate(const Device& device, const Tensor& output) {
+  Plan plan = compile(device, {output});
+  plan.run();
+  const std::span<const float> result = plan.result(output);
+  return {result.begin(), result.end()};
+}
+
+/// Whether `part` is, bit for bit, what `whole` has from element `first` on.
+bool has_bits(const Floats& whole, size_t first, const Floats& part) {
+  return first + part.size() <= whole.size() && std::memcmp(&whole[first], part.data(), part.size() * 4) == 0;
+}
+
+/// Runs once for each instruction set that this processor has.
+class Cpu : public testing::TestWithParam<cpu::Isa> {
+ protected:
+  void SetUp() override { setenv("NYBBLE_CPU", std::string(name(GetParam())).c_str(), 1); }
+  void TearDown() override { unsetenv("NYBBLE_CPU"); }
+
+  static Device open(int threads) { return Device("cpu", {.threads = threads}); }
+};
+
+INSTANTIATE_TEST_SUITE_P(Each, Cpu, testing::ValuesIn(cpu::supported_isas()));
+
+TEST_P(Cpu, PackingIsReversibleAndAddsNoBytes) {
+  const Device device = open(2);
+  for (const Type type : weight_types()) {
+    SCOPED_TRACE(name(type));
+    const Shape shape{Device::kPieceRows + 19, awkward_width(type)};
+    const std::vector<std::byte> bytes = random_bytes(type, shape, 1);
+    const Tensor weight = device.weight(shape, type);
+    const size_t first_piece = byte_size(type, Device::kPieceRows * shape[1]);
+    device.write(weight, std::span(bytes).subspan(first_piece), Device::kPieceRows);
+    device.write(weight, std::span(bytes).first(first_piece));
+    EXPECT_TRUE(device.read(weight) == bytes);
+
+    const int64_t before = device.allocated_bytes();
+    const Tensor whole_panels = device.weight({256, 256}, type);
+    EXPECT_EQ(device.allocated_bytes() - before, byte_size(type == Type::TQ1_0 ? Type::TQ2_0 : type, 256 * 256));
+  }
+}
+
+TEST_P(Cpu, AProductsBitsDependOnNeitherThreadsNorBatchNorLayout) {
+  constexpr int64_t kTokens = 300;
+  constexpr int64_t kOutputs = 150;
+  for (const Type type : weight_types()) {
+    SCOPED_TRACE(name(type));
+    const Shape shape{kOutputs, awkward_width(type)};
+    const std::vector<std::byte> bytes = random_bytes(type, shape, 2);
+    const auto product = [&](int threads, bool packed, int64_t first, int64_t count) {
+      const Device device = open(threads);
+      const Tensor weight = packed ? device.weight(shape, type, bytes) : device.array(shape, type, bytes);
+      const Tensor x = rms_norm(random_array(device, {first + count, shape[1]}, 3).slice(0, first, first + count));
+      return evaluate(device, silu(linear(x, weight)));
+    };
+    const Floats batch = product(1, true, 0, kTokens);
+    EXPECT_TRUE(has_bits(batch, 0, product(3, false, 0, kTokens)));
+    for (const int count : {1, 2, 3, 4, 5, 6, 13})
+      EXPECT_TRUE(has_bits(batch, count * kOutputs, product(1 + count % 3, true, count, count))) << count;
+  }
+}
+
+// Inputs that are all equal are quantized exactly, and blocks of one repeated byte hold the extreme codes.
+TEST_P(Cpu, ExtremeCodesAndInputsDoNotOverflow) {
+  constexpr int64_t kWidth = 256;
+  const Device device = open(1);
+  for (const Type type : weight_types()) {
+    if (!is_quantized(type)) continue;
+    SCOPED_TRACE(name(type));
+    for (const int byte : {0x00, 0x0f, 0x7f, 0x80, 0x88, 0xff}) {
+      // Each row keeps another four bytes tame. Where those hold the scales, its weights are finite.
+      const int64_t rows = info(type).block_bytes;
+      std::vector<std::byte> bytes(byte_size(type, rows * kWidth), static_cast<std::byte>(byte));
+      for (int64_t i = 0; i < std::ssize(bytes); ++i) {
+        if ((i % rows - i / byte_size(type, kWidth) + rows) % rows < 4) bytes[i] = std::byte{0x3c};
+      }
+      Floats weights(rows * kWidth);
+      decode(type, bytes, weights);
+      const Tensor weight = device.weight({rows, kWidth}, type, bytes);
+      for (const float input : {1e5F, -1e5F}) {
+        const Floats y = evaluate(device, linear(device.array({1, kWidth}, Floats(kWidth, input)), weight));
+        for (int64_t row = 0; row < rows; ++row) {
+          const auto begin = weights.begin() + row * kWidth;
+          const double sum = std::accumulate(begin, begin + kWidth, 0.0);
+          const double size =
+              std::accumulate(begin, begin + kWidth, 0.0, [](double a, float b) { return a + std::abs(b); });
+          if (!(size < 1e30)) continue;
+          ASSERT_NEAR(y[row], sum * input, 1e-4 * size * 1e5 + 1e-20) << byte << ", row " << row;
+        }
+      }
+    }
+  }
+}
+
+TEST_P(Cpu, AttentionsBitsDependOnNeitherThreadsNorBatch) {
+  constexpr int64_t kHeads = 6;
+  constexpr int64_t kPages = 20;
+  constexpr int kTokens = 70;
+  // The first sequence's prompt crosses a segment's end; the last two tokens belong to the second.
+  Ints positions(kTokens);
+  std::iota(positions.begin(), positions.end(), 730);
+  Ints sequences(kTokens, 0);
+  sequences[68] = sequences[69] = 1;
+  positions[68] = 5;
+  positions[69] = 300;
+  Ints pages(2 * kPages);
+  for (size_t i = 0; i < pages.size(); ++i) pages[i] = static_cast<int32_t>(i * 7 % kPages);
+
+  for (const auto& [type, size, window] : {std::tuple(Type::F16, 64, 0), {Type::Q8_0, 96, 0}, {Type::F32, 40, 400}}) {
+    SCOPED_TRACE(name(type));
+    const auto attend = [&, type = type, size = size, window = window](int threads, int64_t first, int64_t count) {
+      const Device device = open(threads);
+      const auto part = [&](const Tensor& all) { return all.slice(0, first, first + count); };
+      const Paging paging{device.array({2, kPages}, pages), part(device.array({kTokens}, sequences))};
+      return evaluate(
+          device,
+          attention(part(random_array(device, {kTokens, kHeads, size}, 4)),
+                    random_array(device, {kPages * 64, 2, size}, 5, type),
+                    random_array(device, {kPages * 64, 2, size}, 6, type),
+                    {.positions = part(device.array({kTokens}, positions)), .window = window, .paging = paging}));
+    };
+    const Floats batch = attend(1, 0, kTokens);
+    EXPECT_TRUE(has_bits(batch, 0, attend(5, 0, kTokens)));
+    for (const int threads : {1, 2, 5}) {
+      for (const auto& [first, count] : {std::pair(0, 1), {37, 1}, {38, 1}, {36, 5}, {66, 4}, {68, 1}, {69, 1}})
+        EXPECT_TRUE(has_bits(batch, first * kHeads * size, attend(threads, first, count))) << threads << ", " << first;
+    }
+  }
+}
+
+TEST(CpuChoice, AnUnknownInstructionSetIsReported) {
+  setenv("NYBBLE_CPU", "mmx", 1);
+  EXPECT_THROW(Device("cpu"), Error);
+  unsetenv("NYBBLE_CPU");
+}
+
+}  // namespace
+}  // namespace nybble
