@@ -14,6 +14,7 @@ Command inspect_command();
 Command logits_command();
 Command perplexity_command();
 Command run_command();
+Command tokenize_command();
 
 /// In the order of the help.
 inline std::vector<Command> all_commands() {
@@ -22,6 +23,7 @@ inline std::vector<Command> all_commands() {
   commands.push_back(bench_command());
   commands.push_back(logits_command());
   commands.push_back(perplexity_command());
+  commands.push_back(tokenize_command());
   commands.push_back(inspect_command());
   commands.push_back(fetch_command());
   commands.push_back(devices_command());

@@ -12,6 +12,7 @@ add_library(nybble_text STATIC
   merger.cpp
   sampler.cpp
   stop_matcher.cpp
+  text_file.cpp
   tokenizer.cpp
   tokenizer_json.cpp
   utf8.cpp

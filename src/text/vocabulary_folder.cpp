@@ -2,8 +2,8 @@
 
 #include "base/context.h"
 #include "base/fail.h"
-#include "base/open_file.h"
 #include "files/json.h"
+#include "text/text_file.h"
 #include "text/tokenizer_json.h"
 #include "text/vocabulary.h"
 
@@ -76,7 +76,7 @@ Vocabulary read_vocabulary(const std::filesystem::path& folder) {
   read_if_present(folder / "generation_config.json", vocabulary, read_ids);
   read_if_present(folder / "config.json", vocabulary, read_model_config);
   if (const auto path = folder / "chat_template.jinja"; std::filesystem::exists(path))
-    vocabulary.chat_template = read_file(path);
+    vocabulary.chat_template = read_text_file(path);
   with_context(folder.string(), [&] { validate(vocabulary); });
   mark_special_tokens(vocabulary);
   return vocabulary;

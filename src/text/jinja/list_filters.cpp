@@ -11,14 +11,21 @@ using Kind = Value::Kind;
 
 Items items_of(const Call& call) { return iterate(call.self, call.context()); }
 
-/// Follows a path such as "function.name" into an item. With no path, it is the item itself.
-Value follow(Value item, const Value& path, Context& context) {
-  if (!path.is_string()) return path.is_given() ? subscript(item, path, context) : item;
-  for (Value key :
-       iterate(as_string_method(U"split", {.in = &context, .self = path, .positional = {Value(U".")}}), context)) {
+/// The keys in a path such as "function.name" or "1".
+Items keys_of(const Value& path, Context& context) {
+  if (!path.is_string()) return path.is_given() ? Items{path} : Items();
+  Items keys = as_string_method(U"split", {.in = &context, .self = path, .positional = {Value(U".")}}).items();
+  for (Value& key : keys)
     if (key.is_true() && std::ranges::all_of(key.text(), is_digit))
       key = run_filter(U"int", {.in = &context, .self = key});
+  return keys;
+}
+
+/// With no path, this is the item itself.
+Value follow(Value item, const Value& path, Context& context, const Value& fallback = {}) {
+  for (const Value& key : keys_of(path, context)) {
     item = subscript(item, key, context);
+    if (!item.is_defined() && fallback.is_given()) item = fallback;
   }
   return item;
 }
@@ -108,10 +115,7 @@ Value map_filter(const Call& call) {
   Items items = call.self.is_true() ? items_of(call) : Items();
   if (call.positional.empty()) {
     const auto [path, fallback] = call.bind(U"attribute", U"default");
-    for (Value& item : items) {
-      item = follow(item, path, call.context());
-      if (!item.is_defined() && fallback.is_given()) item = fallback;
-    }
+    for (Value& item : items) item = follow(item, path, call.context(), fallback);
   } else {
     const Context::Nesting nesting(call.context());
     for (Value& item : items) item = run_filter(call.positional.front().text(), inner_call(call, 0, item));
