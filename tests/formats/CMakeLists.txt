@@ -1,0 +1,1 @@
+nybble_test(formats SOURCES formats_test.cpp LIBRARIES nybble::tensor)
