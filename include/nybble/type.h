@@ -71,7 +71,8 @@ int64_t byte_size(Type type, int64_t count);
 void decode(Type type, std::span<const std::byte> from, std::span<float> to);
 
 /// Converts floats to whole blocks, choosing the codes with the least squared error. `importance`, if given, weighs
-/// each element's error. Throws if a block format is given a value that is not finite.
+/// each element's error; if it is shorter than `from`, it is one row's, and every row uses it. Throws if a block format
+/// is given a value that is not finite, or is too large for it. Many rows at a call are quicker than one.
 void encode(Type type, std::span<const float> from, std::span<std::byte> to, std::span<const float> importance = {});
 
 }  // namespace nybble

@@ -6,6 +6,9 @@
 
 namespace nybble::formats {
 
+/// For exponents up to four.
+constexpr uint32_t power_of_three(int exponent) { return 0x511b090301U >> 8 * exponent & 0xff; }
+
 /// Up to four pieces that make one number, lowest first. Bits are counted in little-endian order.
 struct Bits {
   struct Piece {
@@ -62,9 +65,6 @@ struct Bits {
     }
     write(block, value);
   }
-
- private:
-  static constexpr uint32_t power_of_three(int exponent) { return 0x511b090301U >> 8 * exponent & 0xff; }
 };
 
 /// `width` bits that start `bit` bits after the start of `byte`.

@@ -24,6 +24,7 @@ struct Codebook : Format<type, 256, bytes> {
   static constexpr Family kFamily = Family::kCodebook;
   static constexpr int kCodeSpan = code_span;
   static constexpr float scale(uint32_t field) { return half_to_float(field) * (1.F / divisor); }
+  static constexpr uint32_t scale_field(float scale) { return float_to_half(scale * divisor); }
   static constexpr int group_scale(uint32_t field) { return 2 * static_cast<int>(field) + 1; }
 };
 

@@ -46,11 +46,16 @@ struct Format {
 
   // What the numbers mean. An absent field reads as zero.
   static constexpr float scale(uint32_t field) { return half_to_float(field); }
+  /// The field of the nearest scale, and that of the largest finite one.
+  static constexpr uint32_t scale_field(float scale) { return float_to_half(scale); }
+  static constexpr uint32_t kLargestScaleField = 0x7bff;
   static constexpr float min_scale(uint32_t field) { return half_to_float(field); }
   static constexpr int group_scale(uint32_t /*field*/) { return 1; }
   static constexpr int group_min(uint32_t /*field*/) { return 1; }
   static constexpr int kStep = 1;
   static constexpr int kZero = 0;
+  /// Quantizers use no value of greater magnitude, even if a code has one: other programs' kernels count on that.
+  static constexpr int kValueLimit = 127;
   /// A bit for each of eight weights, set if its codebook value is negated.
   static constexpr uint32_t negated(uint32_t sign) { return sign; }
   /// What is added to a codebook value.
@@ -94,6 +99,10 @@ constexpr int field_count(Field field) {
 
 template <class F>
 inline constexpr bool kHasMin = field_width<F>(Field::kMinScale) > 0;
+
+/// Whether the scale is a half, which has a sign, and not one of the unsigned 8-bit floats.
+template <class F>
+inline constexpr bool kHalfScale = field_width<F>(Field::kScale) == 16;
 
 /// The value of weight `index` of a block, given the code and the sign that cover it. It fits a signed byte.
 template <class F>

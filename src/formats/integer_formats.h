@@ -96,6 +96,7 @@ struct Q6_K : Format<Type::Q6_K, 256, 210> {
 
 struct TQ1_0 : Format<Type::TQ1_0, 256, 54> {
   static constexpr std::string_view kName = "TQ1_0";
+  static constexpr int kValueLimit = 1;
   static constexpr int kZero = 1;
   static constexpr Bits scale_bits(int /*index*/) { return half_at(52); }
   static constexpr Bits code_bits(int i) {
@@ -106,6 +107,7 @@ struct TQ1_0 : Format<Type::TQ1_0, 256, 54> {
 
 struct TQ2_0 : Format<Type::TQ2_0, 256, 66> {
   static constexpr std::string_view kName = "TQ2_0";
+  static constexpr int kValueLimit = 1;
   static constexpr int kZero = 1;
   static constexpr Bits scale_bits(int /*index*/) { return half_at(64); }
   static constexpr Bits code_bits(int i) { return striped(0, i, 2, 32); }

@@ -9,7 +9,6 @@
 #include "base/vectorized.h"
 #include "formats/formats.h"
 #include "formats/plain.h"
-#include "formats/scale_field.h"
 
 namespace nybble::formats {
 namespace {
@@ -110,7 +109,8 @@ struct Scales {
         kValues.square * kGroupScales.square - 2 * kMean * kMean + kMinPerScale * kMinPerScale * kGroupMins.square;
     const double usual = deviation / std::sqrt(kVariance * 13 / 12);
     for (int i = 0; i < kCount; ++i) {
-      scales[i] = nearest_scale_field<F>(static_cast<float>(usual * (0.5 + ((i | 1) + 0.0) / kCount)));
+      scales[i] =
+          std::min(F::scale_field(static_cast<float>(usual * (0.5 + (i | 1) / double{kCount}))), F::kLargestScaleField);
       if (kHalfScale<F> && i % 2 == 1) scales[i] |= 0x8000;
       min_scales[i] = float_to_half(static_cast<float>(F::scale(scales[i]) * kMinPerScale));
     }

@@ -3,6 +3,7 @@
 // --expt-relaxed-constexpr), and no result depends on whether the compiler fuses a product with a sum.
 #pragma once
 
+#include <limits>
 #include <tuple>
 #include <utility>
 
@@ -70,33 +71,38 @@ class Rounder {
   float inverse_;
 };
 
-/// A weight that is NaN becomes the farthest and the highest, so that its block decodes to NaN.
+/// A weight that is NaN becomes the farthest, and the lowest or the highest, so that its block decodes to NaN.
 constexpr Extremes extremes_of(const float* weights, int count) {
-  Extremes extremes{weights[0], weights[0], 0};
+  // This turns floats' bits into integers of the same order, and back. Those have no NaN, so the loop vectorizes.
+  const auto ordered = [](int32_t bits) { return bits ^ (bits >> 31 & 0x7fffffff); };
+  int32_t lowest = std::numeric_limits<int32_t>::max();
+  int32_t highest = std::numeric_limits<int32_t>::min();
   for (int i = 0; i < count; ++i) {
-    const float weight = weights[i];
-    const float reach = extremes.farthest < 0 ? -extremes.farthest : extremes.farthest;
-    const bool is_nan = weight != weight;  // NOLINT(misc-redundant-expression): std::isnan is not constexpr.
-    if (weight < extremes.lowest) extremes.lowest = weight;
-    if (weight > extremes.highest || is_nan) extremes.highest = weight;
-    if (weight > reach || -weight > reach || is_nan) extremes.farthest = weight;
+    const int32_t weight = ordered(std::bit_cast<int32_t>(weights[i]));
+    lowest = weight < lowest ? weight : lowest;
+    highest = weight > highest ? weight : highest;
+  }
+  const auto as_float = [&](int32_t weight) { return std::bit_cast<float>(ordered(weight)); };
+  Extremes extremes{as_float(lowest), as_float(highest), as_float(~lowest > highest ? lowest : highest)};
+  for (int i = count - 1; ~lowest == highest && i >= 0; --i) {
+    if (weights[i] == extremes.lowest || weights[i] == extremes.highest) extremes.farthest = weights[i];
   }
   return extremes;
 }
 
 /// The scale that a table format stores: the least-squares one for its codes, with large weights counting most.
 template <class F>
-constexpr float refitted_scale(const Rounder<F>& rounder, const float* weights) {
+constexpr float refitted_scale(const float* weights, const uint32_t* codes) {
   constexpr Table kTable = F::kTable;
   double correlation = 0;
   double energy = 0;
   for (int i = 0; i < F::kWeights; ++i) {
     const double weight = weights[i];
-    const double product = weight * kTable[rounder.code(weights[i])];
+    const double product = weight * kTable[codes[i]];
     correlation += product * weight * weight;
     energy += product * product;
   }
-  return energy > 0 ? static_cast<float>(correlation / energy) : rounder.scale();
+  return energy == 0 ? 0 : static_cast<float>(correlation / energy);
 }
 
 template <class F, int index>
@@ -109,14 +115,16 @@ constexpr void write_code(uint8_t* block, uint32_t code) {
 template <class F>
 constexpr void round_block(const float* weights, uint8_t* block) {
   const Rounder<F> rounder(extremes_of(weights, F::kWeights));
+  std::array<uint32_t, F::kWeights> codes{};
+  for (int i = 0; i < F::kWeights; ++i) codes[i] = rounder.code(weights[i]);
   float scale = rounder.scale();
-  if constexpr (F::kFamily == Family::kTable) scale = refitted_scale(rounder, weights);
+  if constexpr (F::kFamily == Family::kTable) scale = refitted_scale<F>(weights, codes.data());
 
   std::array<uint8_t, F::kBytes> bytes{};
   F::scale_bits(0).write(bytes.data(), float_to_half(scale));
   F::min_scale_bits(0).write(bytes.data(), float_to_half(rounder.offset()));
   [&]<int... i>(std::integer_sequence<int, i...>) {
-    (write_code<F, i>(bytes.data(), rounder.code(weights[i])), ...);
+    (write_code<F, i>(bytes.data(), codes[i]), ...);
   }(std::make_integer_sequence<int, F::kWeights>{});
   for (int i = 0; i < F::kBytes; ++i) block[i] = bytes[i];
 }

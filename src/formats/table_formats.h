@@ -1,6 +1,7 @@
 // The formats whose 4-bit codes choose among 16 unevenly spaced values.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 
 #include "formats/format.h"
@@ -42,6 +43,10 @@ struct MXFP4 : FourBitFloats<Type::MXFP4, 32, 17> {
   static constexpr float scale(uint32_t field) {
     return std::bit_cast<float>(field < 2 ? 0x200000U << field : (field - 1) << 23);
   }
+  static constexpr uint32_t scale_field(float scale) {
+    return std::min(((std::bit_cast<uint32_t>(scale) + 0x400000) >> 23) + 1, kLargestScaleField);
+  }
+  static constexpr uint32_t kLargestScaleField = 0xfe;
   static constexpr Bits code_bits(int i) { return striped(1, i, 4, 16); }
 };
 
@@ -51,6 +56,10 @@ struct NVFP4 : FourBitFloats<Type::NVFP4, 64, 36> {
   static constexpr int kGroup = 16;
   /// An unsigned E4M3 float is the top of a half, but for the bias. Its NaN counts as zero.
   static constexpr float scale(uint32_t field) { return field == 0x7f ? 0 : half_to_float((field & 0x7f) << 7) * 128; }
+  static constexpr uint32_t scale_field(float scale) {
+    return std::min((float_to_half(scale / 128) + 0x40U) >> 7, kLargestScaleField);
+  }
+  static constexpr uint32_t kLargestScaleField = 0x7e;
   static constexpr Bits code_bits(int i) { return striped(4, i, 4, 8); }
 };
 
