@@ -18,6 +18,8 @@ add_library(nybble::tensor ALIAS nybble_tensor)
 set_target_properties(nybble_tensor PROPERTIES OUTPUT_NAME nybble-tensor)
 target_include_directories(nybble_tensor PUBLIC include src)
 target_link_libraries(nybble_tensor PUBLIC fmt::fmt Threads::Threads PRIVATE ${CMAKE_DL_LIBS})
+# Calls within the library go direct, not through the table that lets a program replace them.
+target_link_options(nybble_tensor PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:-Bsymbolic-functions>)
 
 add_subdirectory(src/base)
 add_subdirectory(src/formats)

@@ -5,27 +5,38 @@
 namespace nybble {
 
 Graph::Graph(const std::vector<Tensor>& outputs) {
+  std::vector<std::pair<uint64_t, const Tensor*>> by_order;
   const auto visit = [&](const Tensor& tensor) -> Facts& {
     const auto [entry, is_new] = facts_.try_emplace(&tensor.node());
-    if (is_new) tensors_.push_back(tensor);
+    if (is_new) by_order.emplace_back(entry->first->order, &tensor);
     return entry->second;
   };
   for (const Tensor& output : outputs) visit(output).is_output = true;
-  for (size_t visited = 0; visited < tensors_.size();) {
-    for (const Tensor& input : tensors_[visited++].node().inputs) visit(input);
+  for (size_t visited = 0; visited < by_order.size();) {
+    for (const Tensor& input : by_order[visited++].second->node().inputs) ++visit(input).user_count;
   }
-  std::ranges::sort(tensors_, {}, [](const Tensor& tensor) { return tensor.node().order; });
-  for (size_t position = 0; position < tensors_.size(); ++position) {
-    const Node& node = tensors_[position].node();
-    facts_[&node].position = position;
-    for (const Tensor& input : node.inputs) facts_[&input.node()].users.push_back(tensors_[position]);
-    if (node.writes_in_place()) facts_[node.owner].is_overwritten = true;
+  std::ranges::sort(by_order);
+
+  tensors_.reserve(by_order.size());
+  for (const auto& [order, tensor] : by_order) {
+    const Node& node = tensor->node();
+    Facts& known = facts_.at(&node);
+    known.position = tensors_.size();
+    tensors_.push_back(*tensor);
+    // Its users come later, and count themselves again as they take their places.
+    known.first_user = users_.size();
+    users_.resize(users_.size() + std::exchange(known.user_count, 0));
+    for (const Tensor& input : node.inputs) {
+      Facts& used = facts_.at(&input.node());
+      users_[used.first_user + used.user_count++] = *tensor;
+    }
+    if (node.writes_in_place()) facts_.at(node.owner).is_overwritten = true;
   }
 }
 
 Tensor Graph::sole_user(const Tensor& tensor) const {
   const Facts& known = facts(tensor);
-  return known.users.size() == 1 && !known.is_output && !is_overwritten(tensor) ? known.users[0] : Tensor();
+  return known.user_count == 1 && !known.is_output && !is_overwritten(tensor) ? users_[known.first_user] : Tensor();
 }
 
 bool Graph::is_constant(const Tensor& tensor) const {

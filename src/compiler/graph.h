@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <unordered_map>
 #include <vector>
 
@@ -15,7 +16,10 @@ class Graph {
   const std::vector<Tensor>& tensors() const { return tensors_; }
   size_t position(const Tensor& tensor) const { return facts(tensor).position; }
   /// A tensor that uses this one twice is listed twice.
-  const std::vector<Tensor>& users(const Tensor& tensor) const { return facts(tensor).users; }
+  std::span<const Tensor> users(const Tensor& tensor) const {
+    const Facts& known = facts(tensor);
+    return std::span(users_).subspan(known.first_user, known.user_count);
+  }
   bool is_output(const Tensor& tensor) const { return facts(tensor).is_output; }
   /// The one tensor that needs this one, which could then be fused away; otherwise nothing.
   Tensor sole_user(const Tensor& tensor) const;
@@ -27,7 +31,8 @@ class Graph {
  private:
   struct Facts {
     size_t position = 0;
-    std::vector<Tensor> users;
+    size_t first_user = 0;
+    size_t user_count = 0;
     bool is_output = false;
     bool is_overwritten = false;
   };
@@ -35,6 +40,7 @@ class Graph {
   const Facts& facts(const Tensor& tensor) const { return facts_.at(&tensor.node()); }
 
   std::vector<Tensor> tensors_;
+  std::vector<Tensor> users_;  // Each tensor's in turn.
   std::unordered_map<const Node*, Facts> facts_;
 };
 

@@ -140,7 +140,7 @@ void fuse_projections(const Graph& graph, const Tensor& start, const Offer& offe
   if (bare == nullptr || !bare->x.is_contiguous()) return;
   Chain prologue(graph, start);
   const Norm norm = take_gain_and_bias(prologue, *bare);
-  const std::vector<Tensor>& products = graph.users(prologue.tip());
+  const std::span<const Tensor> products = graph.users(prologue.tip());
   if (graph.is_output(prologue.tip()) || products.size() > 2 * Projection::kMaxBranches) return;
   for (const Reach reach : {Reach::kEverything, Reach::kNoRope, Reach::kProductOnly}) {
     Builder builder(graph, prologue.tip(), reach);
