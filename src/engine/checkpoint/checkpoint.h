@@ -13,6 +13,9 @@ namespace nybble {
 
 /// A tensor whose rows are made when they are asked for: copied from a file, rearranged, converted or invented.
 struct CheckpointTensor {
+  /// Reading is fastest in whole runs of this many rows.
+  static constexpr int64_t kRunRows = 16;
+
   std::string name;
   Type type = Type::F32;
   Shape shape;

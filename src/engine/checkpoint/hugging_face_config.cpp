@@ -117,6 +117,7 @@ void read_rope(const Fields& fields, HuggingFaceConfig& config) {
   const json none = json::object();
   const char* key =
       fields.has("rope_scaling") ? "rope_scaling" : "rope_parameters";  // Before transformers 5, and after.
+  require(!fields.has(key) || fields.at(key).is_object(), "{} must be an object", key);
   const Fields rope(fields.has(key) ? fields.at(key) : none);
   for (const Fields* place : {&fields, &rope}) place->allow("partial_rotary_factor", {1});
   fields.allow("rope_interleaved", {false});

@@ -1,5 +1,6 @@
 #include "engine/checkpoint/synthetic.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 
@@ -53,6 +54,25 @@ GgufMetadata metadata_of(const std::string& name, const Dimensions& size) {
   return metadata;
 }
 
+/// Each run of rows has its own seed, which keeps the bytes the same however the rows are shared out.
+struct RandomRows {
+  Type type;
+  int64_t row_bytes;
+  uint64_t seed;
+  float deviation;
+
+  void operator()(int64_t first_row, std::span<std::byte> rows) const {
+    std::vector<std::byte> run(CheckpointTensor::kRunRows * row_bytes);
+    for (size_t at = first_row * row_bytes; !rows.empty();) {
+      formats::fill_random(type, run, seed + at / run.size(), deviation);
+      const size_t count = std::min(rows.size(), run.size() - at % run.size());
+      std::copy_n(&run[at % run.size()], count, rows.begin());
+      rows = rows.subspan(count);
+      at += count;
+    }
+  }
+};
+
 class RandomTensors {
  public:
   RandomTensors(const formats::Mix& mix, const SyntheticShape& shape)
@@ -64,13 +84,7 @@ class RandomTensors {
   void add_matrix(const std::string& name, const Shape& shape, float gain) {
     const Type type = mix_.choose(name, shape, outline_).value_or(Type::F32);
     const float deviation = gain / std::sqrt(static_cast<float>(shape[1]));
-    const size_t row_bytes = byte_size(type, shape[1]);
-    // A seed for each row keeps the bytes the same however the rows are shared out.
-    const auto read = [type, deviation, row_bytes, seed = next_seed()](int64_t first_row, std::span<std::byte> rows) {
-      for (size_t i = 0; i < rows.size() / row_bytes; ++i)
-        formats::fill_random(type, rows.subspan(i * row_bytes, row_bytes), seed + first_row + i, deviation);
-    };
-    tensors_.push_back({name, type, shape, read});
+    tensors_.push_back({name, type, shape, RandomRows{type, byte_size(type, shape[1]), next_seed(), deviation}});
   }
 
   void add_norm(const std::string& name, int64_t width) {

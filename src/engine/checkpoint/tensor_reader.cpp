@@ -31,7 +31,7 @@ std::span<const std::byte> TensorReader::read_piece(const CheckpointTensor& tens
   const int64_t row_bytes = tensor.row_bytes();
   buffer_.resize(std::max<size_t>(buffer_.size(), rows * row_bytes));
   const std::span piece = std::span(buffer_).first(rows * row_bytes);
-  const int64_t share = ceil_div(kShareElements, tensor.shape[-1]);
+  const int64_t share = round_up(ceil_div(kShareElements, tensor.shape[-1]), CheckpointTensor::kRunRows);
   with_context(checkpoint_.describe(tensor.name), [&] {
     pool_.for_each(ceil_div(rows, share), [&](int64_t index, int /*thread*/) {
       const int64_t row = index * share;
