@@ -37,6 +37,7 @@ add_subdirectory(src/engine)
 
 add_subdirectory(apps/cli)
 add_subdirectory(bench)
+add_subdirectory(examples)
 
 if(NYBBLE_TESTS)
   enable_testing()

@@ -1,0 +1,1 @@
+nybble_test(engine SOURCES engine_test.cpp loading_test.cpp LIBRARIES nybble::engine)
