@@ -9,6 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 BUILD = Path(__file__).resolve().parents[1] / "build"
+# clang 19 includes this header, which CUDA 13 no longer has. An empty one serves.
+REMOVED_HEADER = BUILD / "cache/tidy/texture_fetch_functions.h"
 
 
 def clang_flags_for_cuda(nvcc_command: str) -> list[str]:
@@ -17,7 +19,7 @@ def clang_flags_for_cuda(nvcc_command: str) -> list[str]:
     toolkit = Path(words[0]).resolve().parents[1]
     carried = [word for word in words if word.startswith(("-I", "-D", "-isystem"))]
     cuda = ["-xcuda", "--cuda-host-only", "-nocudalib", f"--cuda-path={toolkit}", "-Wno-unknown-cuda-version"]
-    return ["-std=c++20", *cuda, f"-isystem{toolkit}/include/cccl", *carried]
+    return ["-std=c++20", *cuda, f"-isystem{toolkit}/include/cccl", f"-idirafter{REMOVED_HEADER.parent}", *carried]
 
 
 def tidy(file: str, command: str) -> bool:
@@ -36,6 +38,8 @@ def main() -> None:
     parser.add_argument("paths", nargs="*", type=Path, default=[BUILD.parent])
     parser.add_argument("--jobs", type=int, default=1)
     options = parser.parse_args()
+    REMOVED_HEADER.parent.mkdir(parents=True, exist_ok=True)
+    REMOVED_HEADER.touch()
 
     # A file that is compiled for several instruction sets is checked once.
     commands = {
