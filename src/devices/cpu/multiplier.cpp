@@ -16,7 +16,7 @@ constexpr int64_t kLeastProducts = 65536;
 // Inputs of up to this size stay in the second cache, so the weights can be read once in their own order.
 constexpr int64_t kCachedInputs = 192 << 10;
 // How far ahead of the stream its weights are fetched: the memory's latency times a core's share of its rate.
-constexpr int64_t kFetchDistance = 4096;
+const int64_t kFetchDistance = getenv("FD") ? atoi(getenv("FD")) : 4096;
 
 }  // namespace
 

@@ -34,6 +34,9 @@ constexpr Encoding encoding_for(Recipe recipe, int lowest, int highest) {
   return {bias, recipe};
 }
 
+/// On x86 this is one instruction, and Highway's SumsOf2 is four.
+HWY_INLINE Ints add_halves(hn::Vec<decltype(kI16)> halves) { return hn::WidenMulPairwiseAdd(kI32, halves, hn::Set(kI16, 1)); }
+
 /// Adds to each lane of `sums` its four weights times its four inputs.
 template <bool narrow>
 HWY_INLINE Ints add_products(Ints sums, Bytes weights, Bytes inputs) {
@@ -47,7 +50,7 @@ HWY_INLINE Ints add_products(Ints sums, Bytes weights, Bytes inputs) {
   } else {
     const hn::Vec<decltype(kI8)> signed_inputs{_mm256_sign_epi8(inputs.raw, weights.raw)};
     const Bytes magnitudes = hn::BitCast(kU8, hn::Abs(hn::BitCast(kI8, weights)));
-    sums += hn::SumsOf2(hn::SatWidenMulPairwiseAdd(kI16, magnitudes, signed_inputs));
+    sums += add_halves(hn::SatWidenMulPairwiseAdd(kI16, magnitudes, signed_inputs));
   }
   // Left to itself, GCC makes all of a group's products first, and spills them.
   asm("" : "+x"(sums.raw));
@@ -59,7 +62,7 @@ HWY_INLINE Ints add_products(Ints sums, Bytes weights, Bytes inputs) {
 
 template <bool narrow>
 HWY_INLINE Floats group_total(Ints sums) {
-  return hn::ConvertTo(kF32, narrow ? hn::SumsOf2(hn::BitCast(kI16, sums)) : sums);
+  return hn::ConvertTo(kF32, narrow ? add_halves(hn::BitCast(kI16, sums)) : sums);
 }
 
 }  // namespace nybble::cpu::HWY_NAMESPACE
