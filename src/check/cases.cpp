@@ -15,6 +15,12 @@ Cases conformance_cases() {
   add_projection_cases(cases);
   add_attention_cases(cases);
   add_block_cases(cases);
+  add_shaping_cases(cases);
+  add_reduction_cases(cases);
+  add_window_cases(cases);
+  add_recurrent_cases(cases);
+  add_expert_cases(cases);
+  add_composite_cases(cases);
   add_hard_cases(cases);
   return cases;
 }
@@ -22,6 +28,9 @@ Cases conformance_cases() {
 Cases timed_cases() {
   Cases cases;
   add_timed_cases(cases);
+  add_timed_array_cases(cases);
+  add_timed_recurrent_cases(cases);
+  add_timed_expert_cases(cases);
   return cases;
 }
 

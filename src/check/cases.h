@@ -63,5 +63,14 @@ void add_attention_cases(Cases& cases);
 void add_block_cases(Cases& cases);
 void add_hard_cases(Cases& cases);
 void add_timed_cases(Cases& cases);
+void add_shaping_cases(Cases& cases);
+void add_reduction_cases(Cases& cases);
+void add_window_cases(Cases& cases);
+void add_recurrent_cases(Cases& cases);
+void add_expert_cases(Cases& cases);
+void add_composite_cases(Cases& cases);
+void add_timed_array_cases(Cases& cases);
+void add_timed_recurrent_cases(Cases& cases);
+void add_timed_expert_cases(Cases& cases);
 
 }  // namespace nybble::check

@@ -6,6 +6,7 @@
 #include "compiler/graph.h"
 #include "graph/ops/attention.h"
 #include "graph/ops/map.h"
+#include "graph/ops/rearrange.h"
 #include "graph/ops/rows.h"
 
 namespace nybble::check {
@@ -23,7 +24,7 @@ constexpr double kInt8Error = 1.5e-2;
 bool only_moves(const Operation& operation) {
   const Map* map = operation.as<Map>();
   return (map != nullptr && map->links.empty()) || operation.as<GetRows>() != nullptr ||
-         operation.as<SetRows>() != nullptr;
+         operation.as<SetRows>() != nullptr || operation.as<Rearrange>() != nullptr;
 }
 
 bool reads(const Operation& operation, bool (*is_wanted)(Type)) {

@@ -14,5 +14,17 @@ target_sources(nybble_tensor PRIVATE
   projection.cpp
   rope.cpp
 )
+# Shaping, reductions, windows and recurrent layers.
+target_sources(nybble_tensor PRIVATE
+  generate.cpp
+  interpolate.cpp
+  rearrange.cpp
+  recurrence.cpp
+  reduce.cpp
+  softmax.cpp
+  solve_triangular.cpp
+  sort.cpp
+  stencil.cpp
+)
 target_link_libraries(nybble_tensor PRIVATE nybble::highway)
 add_subdirectory(vector)

@@ -8,12 +8,21 @@
 #include "devices/cpu/packing.h"
 #include "graph/ops/attention.h"
 #include "graph/ops/expert_product.h"
+#include "graph/ops/generate.h"
+#include "graph/ops/interpolate.h"
 #include "graph/ops/map.h"
 #include "graph/ops/norm.h"
 #include "graph/ops/product.h"
 #include "graph/ops/projection.h"
+#include "graph/ops/rearrange.h"
+#include "graph/ops/recurrence.h"
+#include "graph/ops/reduce.h"
 #include "graph/ops/rope.h"
 #include "graph/ops/rows.h"
+#include "graph/ops/softmax.h"
+#include "graph/ops/solve_triangular.h"
+#include "graph/ops/sort.h"
+#include "graph/ops/stencil.h"
 
 namespace nybble {
 namespace {
@@ -27,13 +36,24 @@ class Cpu final : public Backend {
     return lower_one_of<  //
         Attention,        //
         ExpertProduct,    //
+        Fold,             //
+        Generate,         //
         GetRows,          //
+        Interpolate,      //
         Map,              //
         Norm,             //
         Product,          //
         Projection,       //
+        Rearrange,        //
+        Recurrence,       //
+        Reduce,           //
         Rope,             //
-        SetRows           //
+        Scan,             //
+        SetRows,          //
+        Softmax,          //
+        SolveTriangular,  //
+        Sort,             //
+        Stencil           //
         >(step, [&](const auto& op) { return cpu::lower(machine_, op, step); });
   }
 

@@ -57,6 +57,26 @@ class Machine {
     pool.for_each(ceil_div(count, size), [&](int64_t index, int thread) { task(piece(index, size, count), thread); });
   }
 
+  /// The same, with a call of `task(index, thread)` for each item.
+  template <class Task>
+  void for_each(int64_t count, int64_t elements, const Task& task) {
+    for_ranges(count, elements, [&](Range range, int thread) {
+      for (int64_t index = range.first; index < range.end; ++index) task(index, thread);
+    });
+  }
+
+  /// Calls `task(rows, columns, thread)` on tiles that cover a matrix, each tall and at most `width` wide.
+  template <class Task>
+  void for_tiles(int64_t all_rows, int64_t all_columns, int64_t width, const Task& task) {
+    for_ranges(ceil_div(all_columns, width) * all_rows, std::min(width, all_columns), [&](Range range, int thread) {
+      for (int64_t strip = range.first / all_rows; strip * all_rows < range.end; ++strip) {
+        const int64_t top = strip * all_rows;
+        const Range some{std::max(range.first, top) - top, std::min(range.end - top, all_rows)};
+        task(some, piece(strip, width, all_columns), thread);
+      }
+    });
+  }
+
   // These take some columns of a row in the layout of files, with any type and stride. In a block format the columns
   // are whole blocks.
 

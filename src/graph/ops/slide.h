@@ -22,6 +22,25 @@ struct Slide {
   /// Which element a tap stands on. It may be off the axis.
   constexpr int64_t at(int64_t place, int64_t tap) const { return place * stride + tap * dilation - padding; }
   constexpr bool holds(int64_t index) const { return index >= 0 && index < size; }
+
+  /// From `first` up to but not including `end`.
+  struct Span {
+    int64_t first = 0;
+    int64_t end = 0;
+  };
+  /// The taps that stand on the axis at a place, and the places at which a tap does.
+  constexpr Span taps_inside(int64_t place) const { return inside(at(place, 0), dilation, taps); }
+  constexpr Span places_inside(int64_t tap) const { return inside(at(0, tap), stride, places); }
+
+ private:
+  constexpr Span inside(int64_t start, int64_t step, int64_t count) const {
+    const auto steps_to = [&](int64_t index) {
+      if (index <= start) return int64_t{0};
+      if (index > start + (count - 1) * step) return count;
+      return step == 1 ? index - start : (index - start + step - 1) / step;
+    };
+    return {steps_to(0), steps_to(size)};
+  }
 };
 
 /// A slide for each axis of `window`, with its size and places still to be set. Throws in the operation's name.

@@ -3,8 +3,11 @@ set(sources
   functions.cpp
   integers.cpp
   limits.cpp
+  recurrences.cpp
+  reductions.cpp
   rows.cpp
   softmax.cpp
+  windows.cpp
 )
 
 # Compiles the sources for one Isa, with the Highway target that implements it and any more options.

@@ -1,0 +1,148 @@
+// Reductions and running sums. A long row is cut into pieces of a fixed size, which are combined in order, so that the
+// result does not depend on the threads.
+#include "graph/ops/reduce.h"
+
+#include <cmath>
+#include <numeric>
+
+#include "devices/cpu/lower.h"
+#include "devices/cpu/vector/reductions.h"
+
+namespace nybble::cpu {
+namespace {
+
+using Kind = Reduce::Kind;
+
+// It fits the first cache, where a piece is read a second time.
+constexpr int64_t kPiece = 4096;
+// Up to here, setting up vectors costs more than it saves.
+constexpr int64_t kNarrow = 8;
+
+/// Contiguous rows, as pieces numbered through all of them.
+struct Pieces {
+  explicit Pieces(const Shape& shape) : rows(shape.rows()), width(shape[-1]), in_row(ceil_div(width, kPiece)) {}
+
+  int64_t count() const { return rows * in_row; }
+  /// Counted from the start of the tensor.
+  Range elements(int64_t index) const {
+    const int64_t start = index / in_row * width;
+    const Range columns = piece(index % in_row, kPiece, width);
+    return {start + columns.first, start + columns.end};
+  }
+
+  int64_t rows;
+  int64_t width;
+  int64_t in_row;
+};
+
+class Reducer {
+ public:
+  Reducer(const Machine& machine, const Reduce& op, const Memory& memory, const Tensor& result)
+      : op_(op),
+        rows_(machine.rows),
+        loops_(kernels<ReductionKernels>(machine.isa)),
+        pieces_(op.x.shape()),
+        x_(memory[op.x]),
+        other_(memory[op.other]),
+        result_(memory[result]) {}
+
+  /// A sum, a count or a key.
+  double of_piece(Range elements) const {
+    const float* x = x_.as<float>() + elements.first;
+    const int64_t count = elements.size();
+    switch (op_.kind) {
+      case Kind::kLength: return rows_.dot(x, x, count);
+      case Kind::kArgmax: return loops_.greatest_key(x, count);
+      case Kind::kMatches:
+        return loops_.count_equal(x_.as<int32_t>() + elements.first, other_.as<int32_t>() + elements.first, count);
+      default: return count <= kNarrow ? std::accumulate(x, x + count, 0.0F) : rows_.sum(x, count);
+    }
+  }
+
+  void finish_row(int64_t row, std::span<const double> parts) const {
+    if (op_.kind == Kind::kArgmax) {
+      const auto best = std::ranges::max_element(parts);
+      const Range columns = piece(best - parts.begin(), kPiece, pieces_.width);
+      const float* x = x_.as<float>() + row * pieces_.width + columns.first;
+      result_.as<int32_t>()[row] =
+          columns.first + loops_.first_above(x, columns.size(), static_cast<uint32_t>(*best) - 1);
+      return;
+    }
+    const double total = std::accumulate(parts.begin(), parts.end(), 0.0);
+    if (op_.kind == Kind::kMatches) {
+      result_.as<int64_t>()[row] = static_cast<int64_t>(total);
+    } else {
+      result_.as<float>()[row] =
+          op_.kind == Kind::kSum ? total * op_.factor : std::max<float>(std::sqrt(total), op_.least);
+    }
+  }
+
+ private:
+  const Reduce& op_;
+  const RowKernels& rows_;
+  const ReductionKernels& loops_;
+  Pieces pieces_;
+  Operand x_;
+  Operand other_;
+  Operand result_;
+};
+
+/// Long rows go a wave of pieces at a time: first their sums, and then, while the caches hold them, their running sums.
+void scan_in_waves(Machine& machine, const Pieces& pieces, const float* x, float* y) {
+  constexpr int64_t kWave = 256;
+  std::array<float, kWave> starts{};
+  double carried = 0;
+  for (int64_t first = 0; first < pieces.count(); first += kWave) {
+    const int64_t count = std::min(kWave, pieces.count() - first);
+    const auto for_each_piece = [&](const auto& action) {
+      machine.for_each(count, kPiece,
+                       [&](int64_t i, int /*thread*/) { action(starts[i], pieces.elements(first + i)); });
+    };
+    for_each_piece([&](float& sum, Range part) { sum = machine.rows.sum(x + part.first, part.size()); });
+    for (int64_t i = 0; i < count; ++i) {
+      if ((first + i) % pieces.in_row == 0) carried = 0;
+      carried += std::exchange(starts[i], static_cast<float>(carried));
+    }
+    for_each_piece([&](float start, Range part) {
+      kernels<ReductionKernels>(machine.isa).running_sums(x + part.first, start, y + part.first, part.size());
+    });
+  }
+}
+
+}  // namespace
+
+template <>
+Kernel lower(Machine& machine, const Reduce& op, const Step& step) {
+  const Pieces pieces(op.x.shape());
+  const auto launch = [&machine, op, pieces, result = step.results[0]](const Memory& memory, std::byte* scratch) {
+    const Reducer reducer(machine, op, memory, result);
+    if (pieces.in_row == 1) {
+      return machine.for_each(pieces.rows, pieces.width, [&](int64_t row, int /*thread*/) {
+        reducer.finish_row(row, std::array{reducer.of_piece({row * pieces.width, (row + 1) * pieces.width})});
+      });
+    }
+    const std::span parts(reinterpret_cast<double*>(scratch), pieces.count());
+    machine.for_each(pieces.count(), kPiece,
+                     [&](int64_t i, int /*thread*/) { parts[i] = reducer.of_piece(pieces.elements(i)); });
+    machine.for_each(pieces.rows, pieces.in_row, [&](int64_t row, int /*thread*/) {
+      reducer.finish_row(row, parts.subspan(row * pieces.in_row, pieces.in_row));
+    });
+  };
+  return {launch, pieces.in_row == 1 ? 0 : pieces.count() * int64_t{sizeof(double)}};
+}
+
+template <>
+Kernel lower(Machine& machine, const Scan& op, const Step& step) {
+  return {[&machine, op, result = step.results[0]](const Memory& memory, std::byte* /*scratch*/) {
+    const Pieces pieces(op.x.shape());
+    const float* x = memory[op.x].as<float>();
+    auto* y = memory[result].as<float>();
+    if (pieces.in_row > 1) return scan_in_waves(machine, pieces, x, y);
+    const auto running_sums = kernels<ReductionKernels>(machine.isa).running_sums;
+    machine.for_each(pieces.rows, pieces.width, [&](int64_t row, int /*thread*/) {
+      running_sums(x + row * pieces.width, 0, y + row * pieces.width, pieces.width);
+    });
+  }};
+}
+
+}  // namespace nybble::cpu

@@ -1,0 +1,84 @@
+// argsort and top_k, a row to a thread. Short rows compare all pairs, a few of many are sifted out, and the rest take a
+// radix sort.
+#include "graph/ops/sort.h"
+
+#include <numeric>
+
+#include "devices/cpu/lower.h"
+#include "devices/cpu/vector/reductions.h"
+
+namespace nybble::cpu {
+namespace {
+
+/// Sorts by the upper halves, a byte at a time. It is stable, so the indices in the lower halves stay in order.
+void radix_sort(std::span<uint64_t> ranks, std::span<uint64_t> spare) {
+  std::array<std::array<uint32_t, 256>, 4> counts{};
+  const auto digit = [](uint64_t rank, size_t place) { return rank >> (32 + 8 * place) & 0xff; };
+  for (const uint64_t rank : ranks) {
+    for (size_t place = 0; place < counts.size(); ++place) ++counts[place][digit(rank, place)];
+  }
+  for (size_t place = 0; place < counts.size(); ++place) {
+    auto& next = counts[place];
+    std::exclusive_scan(next.begin(), next.end(), next.begin(), 0U);
+    for (const uint64_t rank : ranks) spare[next[digit(rank, place)]++] = rank;
+    std::swap(ranks, spare);
+  }
+}
+
+/// Leaves the ranks of the `count` greatest at the start of `kept`. Whenever that fills up, it is cut down to the best
+/// so far, and the last of those sets a bar that vectors skip ahead to.
+void sift(const ReductionKernels& loops, std::span<const float> row, int64_t count, std::span<uint64_t> kept) {
+  auto end = kept.begin();
+  uint32_t bar = 0;
+  const auto next = [&](int64_t i) { return i + loops.first_above(row.data() + i, std::ssize(row) - i, bar); };
+  for (int64_t i = 0; i < std::ssize(row); i = next(i + 1)) {
+    *end++ = Sort::rank(row[i], i, true);
+    if (end < kept.end()) continue;
+    std::nth_element(kept.begin(), kept.begin() + count - 1, end);
+    end = kept.begin() + count;
+    bar = sort_key(row[static_cast<uint32_t>(end[-1])]);
+  }
+  std::sort(kept.begin(), end);
+}
+
+bool is_short(const Sort& op) { return op.x.shape()[-1] <= ReductionKernels::kShortRow; }
+bool wants_few(const Sort& op) { return op.descending && op.count * 32 <= op.x.shape()[-1]; }
+
+int64_t ranks_needed(const Sort& op) {
+  if (is_short(op)) return 0;
+  return wants_few(op) ? 2 * op.count + 16 : 2 * op.x.shape()[-1];
+}
+
+void sort_row(const ReductionKernels& loops, const Sort& op, std::span<const float> row, std::span<uint64_t> ranks,
+              int32_t* indices) {
+  if (is_short(op)) return loops.sort_short(row.data(), row.size(), op.descending, indices, op.count);
+  if (wants_few(op)) {
+    sift(loops, row, op.count, ranks);
+  } else {
+    for (size_t i = 0; i < row.size(); ++i) ranks[i] = Sort::rank(row[i], i, op.descending);
+    radix_sort(ranks.first(row.size()), ranks.last(row.size()));
+  }
+  for (int64_t i = 0; i < op.count; ++i) indices[i] = static_cast<int32_t>(ranks[i]);
+}
+
+}  // namespace
+
+template <>
+Kernel lower(Machine& machine, const Sort& op, const Step& step) {
+  const int64_t rows = op.x.shape().rows();
+  const int64_t width = op.x.shape()[-1];
+  const int64_t bytes = padded(ranks_needed(op) * int64_t{sizeof(uint64_t)});
+  const auto launch = [=, &machine, result = step.results[0]](const Memory& memory, std::byte* scratch) {
+    const float* x = memory[op.x].as<float>();
+    auto* indices = memory[result].as<int32_t>();
+    constexpr int64_t kPasses = 8;  // About what an element costs.
+    machine.for_each(rows, kPasses * width, [&](int64_t row, int thread) {
+      std::byte* own = scratch + (rows < machine.threads() ? row : thread) * bytes;
+      sort_row(kernels<ReductionKernels>(machine.isa), op, std::span(x + row * width, width),
+               std::span(reinterpret_cast<uint64_t*>(own), ranks_needed(op)), indices + row * op.count);
+    });
+  };
+  return {launch, std::min<int64_t>(rows, machine.threads()) * bytes};
+}
+
+}  // namespace nybble::cpu

@@ -1,0 +1,120 @@
+#include "devices/cpu/vector/reductions.h"
+
+#include <limits>
+
+#include "devices/cpu/vector/partial.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace nybble::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr float kHidden = -std::numeric_limits<float>::infinity();
+constexpr uint32_t kSign = 0x80000000;
+
+/// `sort_key` less 2^31, since AVX2 compares only signed integers.
+HWY_INLINE Ints signed_keys(Floats x) {
+  const Ints magnitude = hn::BitCast(kI32, hn::Abs(x));
+  const Ints ordinary = hn::IfNegativeThenNegOrUndefIfZero(hn::BitCast(kI32, x), magnitude);
+  return hn::IfThenElse(hn::RebindMask(kI32, hn::IsNaN(x)), hn::Set(kI32, INT32_MAX), ordinary);
+}
+
+int64_t count_equal(const int32_t* a, const int32_t* b, int64_t count) {
+  int64_t equal = 0;
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes)
+    equal += hn::CountTrue(kI32, hn::LoadU(kI32, a + i) == hn::LoadU(kI32, b + i));
+  for (; i < count; ++i) equal += a[i] == b[i] ? 1 : 0;
+  return equal;
+}
+
+void running_sums(const float* x, float start, float* y, int64_t count) {
+  // The start joins last, so that its size does not round the sums that are carried on.
+  Floats carried = splat(0);
+  for_each_vector(count, [&](int64_t i, auto lanes) NYBBLE_INLINE {
+    Floats sums = lanes.load(x + i);
+    NYBBLE_UNROLL
+    for (int distance = 1; distance < kLanes; distance *= 2) sums += hn::SlideUpLanes(kF32, sums, distance);
+    lanes.store(sums + carried + splat(start), y + i);
+    carried += hn::BroadcastLane<kLanes - 1>(sums);
+  });
+}
+
+uint32_t greatest_key(const float* x, int64_t count) {
+  Ints greatest = hn::Set(kI32, INT32_MIN);
+  for_each_vector(count, [&](int64_t i, auto lanes) NYBBLE_INLINE {
+    greatest = hn::Max(greatest, signed_keys(lanes.load_or(kHidden, x + i)));
+  });
+  return static_cast<uint32_t>(hn::ReduceMax(kI32, greatest)) ^ kSign;
+}
+
+int64_t first_above(const float* x, int64_t count, uint32_t key) {
+  const Ints bar = hn::Set(kI32, static_cast<int32_t>(key ^ kSign));
+  int64_t i = 0;
+  while (i + kLanes <= count && hn::AllFalse(kI32, signed_keys(load(x + i)) > bar)) i += kLanes;
+  const intptr_t lane = hn::FindFirstTrue(kI32, signed_keys(hn::LoadN(kF32, x + i, HWY_MIN(count - i, kLanes))) > bar);
+  return lane < 0 ? count : HWY_MIN(i + lane, count);
+}
+
+/// An element's place in the order is the number of those that come before it.
+void sort_short(const float* x, int count, bool descending, int32_t* indices, int wanted) {
+  HWY_ALIGN int32_t keys[ReductionKernels::kShortRow];
+  for_each_vector(count, [&](int64_t i, auto lanes) NYBBLE_INLINE {
+    hn::Store(signed_keys(lanes.load(x + i)) ^ hn::Set(kI32, descending ? -1 : 0), kI32, keys + i);
+  });
+  for (int first = 0; first < count; first += kLanes) {
+    const int end = HWY_MIN(first + kLanes, count);
+    const Ints own = hn::Load(kI32, keys + first);
+    // Take the order to be right already, and correct that for each pair that is the wrong way round.
+    Ints places = hn::Iota(kI32, first);
+    const auto above = [&](int other) NYBBLE_INLINE { return hn::VecFromMask(kI32, hn::Set(kI32, keys[other]) > own); };
+    const auto below = [&](int other) NYBBLE_INLINE { return hn::VecFromMask(kI32, hn::Set(kI32, keys[other]) < own); };
+    for (int other = 0; other < first; ++other) places += above(other);
+    for (int other = first; other < end; ++other) {
+      const auto is_earlier = hn::Set(kI32, other) < hn::Iota(kI32, first);
+      places += hn::IfThenElse(is_earlier, above(other), hn::Neg(below(other)));
+    }
+    for (int other = end; other < count; ++other) places -= below(other);
+
+    HWY_ALIGN int32_t found[kLanes];
+    hn::Store(places, kI32, found);
+    for (int i = first; i < end; ++i) {
+      if (found[i - first] < wanted) indices[found[i - first]] = i;
+    }
+  }
+}
+
+void softmax(const ReductionKernels::Scores& scores, const float* x, float* y, int64_t count) {
+  const ReductionKernels::Scores given = scores;
+  Floats tops = splat(given.sink);
+  for_each_vector(count, [&](int64_t i, auto lanes) NYBBLE_INLINE {
+    Floats score = lanes.load(x + i) * splat(given.scale);
+    if (given.mask != nullptr) score = hn::MulAdd(lanes.load(given.mask + i), splat(given.slope), score);
+    lanes.store(score, y + i);
+    tops = hn::Max(tops, lanes.keep_or(kHidden, score));
+  });
+  const float greatest = hn::ReduceMax(kF32, tops);
+  const Floats top = splat(greatest == kHidden ? 0 : greatest);
+
+  // Pieces are summed in floats and the pieces in a double, so long rows stay accurate.
+  constexpr int64_t kPiece = 4096;
+  double total = hn::GetLane(exp_of_negative(splat(given.sink) - top));
+  for (int64_t first = 0; first < count; first += kPiece) {
+    Floats sums = splat(0);
+    for_each_vector(HWY_MIN(count - first, kPiece), [&](int64_t i, auto lanes) NYBBLE_INLINE {
+      const Floats shares = exp_of_negative(lanes.load_or(kHidden, y + first + i) - top);
+      lanes.store(shares, y + first + i);
+      sums += shares;
+    });
+    total += hn::ReduceSum(kF32, sums);
+  }
+  const Floats factor = splat(total == 0 ? 0 : static_cast<float>(1 / total));
+  for_each_vector(count, [&](int64_t i, auto lanes) NYBBLE_INLINE { lanes.store(lanes.load(y + i) * factor, y + i); });
+}
+
+constexpr ReductionKernels kKernels{count_equal, running_sums, greatest_key, first_above, sort_short, softmax};
+
+}  // namespace
+}  // namespace nybble::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+NYBBLE_EXPORT_KERNELS(ReductionKernels);

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+
+namespace nybble::cpu {
+
+/// Loops over `count` consecutive elements at any alignment. Keys are those of `sort_key`.
+struct ReductionKernels {
+  int64_t (*count_equal)(const int32_t* a, const int32_t* b, int64_t count);
+  /// y[i] = start + x[0] + ... + x[i].
+  void (*running_sums)(const float* x, float start, float* y, int64_t count);
+
+  uint32_t (*greatest_key)(const float* x, int64_t count);
+  /// The first index whose key is above `key`, or `count`.
+  int64_t (*first_above)(const float* x, int64_t count, uint32_t key);
+  /// The first `wanted` indices of a row of at most kShortRow elements, in Sort's order.
+  void (*sort_short)(const float* x, int count, bool descending, int32_t* indices, int wanted);
+  /// Comparing every pair takes no branches, and wins up to here.
+  static constexpr int kShortRow = 256;
+
+  struct Scores {
+    float scale;
+    const float* mask;  ///< May be null, or exactly `y`.
+    float slope;
+    float sink;
+  };
+  void (*softmax)(const Scores& scores, const float* x, float* y, int64_t count);
+};
+
+}  // namespace nybble::cpu
