@@ -22,10 +22,10 @@ Tensor count_equal(const Tensor& a, const Tensor& b);
 /// The index of each row's greatest element. The last axis goes.
 Tensor argmax(const Tensor& x);
 
-enum class Order : uint8_t { kAscending, kDescending };
+enum class Direction : uint8_t { kAscending, kDescending };
 
 /// The indices that would sort each row.
-Tensor argsort(const Tensor& x, Order order = Order::kAscending);
+Tensor argsort(const Tensor& x, Direction direction = Direction::kAscending);
 /// The indices [..., k] of each row's `k` greatest elements, the greatest first.
 Tensor top_k(const Tensor& x, int64_t k);
 

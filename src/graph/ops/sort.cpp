@@ -15,8 +15,8 @@ Tensor indexable_rows(std::string_view operation, const Tensor& x) {
   return as_contiguous_f32(operation, x);
 }
 
-Tensor argsort(const Tensor& x, Order order) {
-  const Sort op{indexable_rows("argsort", x), x.shape()[-1], order == Order::kDescending};
+Tensor argsort(const Tensor& x, Direction direction) {
+  const Sort op{indexable_rows("argsort", x), x.shape()[-1], direction == Direction::kDescending};
   return computed(Operation(op), Type::I32, x.shape());
 }
 
