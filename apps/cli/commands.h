@@ -13,6 +13,7 @@ Command fetch_command();
 Command inspect_command();
 Command logits_command();
 Command perplexity_command();
+Command quantize_command();
 Command run_command();
 Command tokenize_command();
 
@@ -22,6 +23,7 @@ inline std::vector<Command> all_commands() {
   commands.push_back(run_command());
   commands.push_back(bench_command());
   commands.push_back(logits_command());
+  commands.push_back(quantize_command());
   commands.push_back(perplexity_command());
   commands.push_back(tokenize_command());
   commands.push_back(inspect_command());

@@ -107,7 +107,7 @@ void print_listing(const TensorFile& file, std::string_view format, const GgufMe
 
 void save_tensor(const TensorFile& file, const std::string& name, const std::filesystem::path& out) {
   const TensorEntry& tensor = file.at(name);
-  file.require_not_shard(out);
+  require_not_input(out, file.shards());
   NpyWriter writer(out, tensor.shape);
   std::vector<float> values;
   for (int64_t first = 0; first < tensor.shape.elements(); first += kDecodedAtOnce) {

@@ -24,11 +24,15 @@ FlagParser type_parser(const std::vector<Type*>& targets) {
   };
 }
 
+}  // namespace
+
 FlagParser mix_parser(std::string* mix) {
   return [mix](const std::string& text) { *mix = formats::Mix(text).name(); };
 }
 
-}  // namespace
+Flag threads_flag(int* threads) {
+  return {"-t,--threads", threads, "CPU threads; by default one for each core", false, 0, kMostThreads};
+}
 
 std::vector<Flag> ModelFlags::flags(std::vector<Flag> more) {
   const std::vector<Flag> own = {
@@ -39,7 +43,7 @@ std::vector<Flag> ModelFlags::flags(std::vector<Flag> more) {
        "Convert the weights as they load, to a type or mix: F32, Q8_0, Q4_K_M"},
       {"--save", &save, "Also write the model, as it is loaded, to this GGUF file"},
       {"-dev,--device", device_parser(&options.device), "auto (the default), cpu, cuda[:N] or reference"},
-      {"-t,--threads", &options.threads, "CPU threads; by default one for each core", false, 0, kMostThreads},
+      threads_flag(&options.threads),
       {"-c,--ctx-size,--context", &options.context, "The most tokens in a sequence", false, 0},
       {"-ub,--ubatch-size,--step", &options.step_tokens, "The most tokens in one step; 2048 on a GPU, 512 on the CPU",
        false, 1},

@@ -9,6 +9,10 @@
 
 namespace nybble::cli {
 
+/// Reads the name of a mix or format.
+FlagParser mix_parser(std::string* mix);
+Flag threads_flag(int* threads);
+
 /// Which model to load and how, for every command that computes with one.
 struct ModelFlags {
   std::optional<std::string> model;

@@ -27,6 +27,13 @@ void give_name(const OpenFile& file, const std::filesystem::path& name) {
 
 }  // namespace
 
+void require_not_input(const std::filesystem::path& output, std::span<const std::filesystem::path> inputs) {
+  std::error_code no_such_file;
+  for (const std::filesystem::path& input : inputs)
+    require(!std::filesystem::equivalent(input, output, no_such_file),
+            "{}: this is the input; choose another name for the output", output.native());
+}
+
 std::filesystem::path temporary_name(const std::filesystem::path& path) {
   std::random_device random;
   return path.parent_path() / fmt::format(".nybble-{:08x}{:08x}.tmp", random(), random());

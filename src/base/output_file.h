@@ -31,6 +31,9 @@ class OutputFile {
   std::filesystem::path temporary_;  // Empty while the file has no name.
 };
 
+/// Throws if writing to `output` would replace one of `inputs`, under any name or through any link.
+void require_not_input(const std::filesystem::path& output, std::span<const std::filesystem::path> inputs);
+
 /// A name beside `path` that nothing else uses, for something that is then renamed to `path`.
 std::filesystem::path temporary_name(const std::filesystem::path& path);
 

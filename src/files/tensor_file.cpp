@@ -6,13 +6,6 @@
 
 namespace nybble {
 
-void TensorFile::require_not_shard(const std::filesystem::path& output) const {
-  std::error_code no_such_file;
-  for (const std::filesystem::path& shard : shards_)
-    require(!std::filesystem::equivalent(shard, output, no_such_file),
-            "{}: this is the input; choose another name for the output", output.native());
-}
-
 const TensorEntry* TensorFile::find(std::string_view name) const {
   if (const auto found = index_.find(name); found != index_.end()) return &tensors_[found->second];
   if (const auto found = unreadable_.find(name); found != unreadable_.end())

@@ -29,8 +29,6 @@ class TensorFile {
   const std::filesystem::path& path() const { return path_; }
   /// Every file that holds tensors.
   std::span<const std::filesystem::path> shards() const { return shards_; }
-  /// Throws if writing to `output` would replace one of them.
-  void require_not_shard(const std::filesystem::path& output) const;
 
   /// In the order of their bytes.
   std::span<const TensorEntry> tensors() const { return tensors_; }

@@ -12,7 +12,7 @@ namespace {
 
 Checkpoint open_gguf(const std::filesystem::path& path) {
   const auto file = std::make_shared<const GgufFile>(path);
-  Checkpoint checkpoint{file->metadata()};
+  Checkpoint checkpoint{.metadata = file->metadata(), .inputs = {file->shards().begin(), file->shards().end()}};
   for (const TensorEntry& entry : file->tensors()) checkpoint.tensors.push_back(stored_tensor(file, entry));
   return checkpoint;
 }
@@ -50,6 +50,7 @@ Checkpoint open_checkpoint(const std::string& name, const Log& log, const Progre
 
 void save_checkpoint(const Checkpoint& checkpoint, const std::filesystem::path& path, int threads,
                      const Progress& progress) {
+  require_not_input(path, checkpoint.inputs);
   std::vector<TensorEntry> entries;
   entries.reserve(checkpoint.tensors.size());
   for (const CheckpointTensor& tensor : checkpoint.tensors) entries.push_back({tensor.name, tensor.type, tensor.shape});

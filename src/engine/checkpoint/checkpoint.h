@@ -33,6 +33,8 @@ struct CheckpointTensor {
 struct Checkpoint {
   GgufMetadata metadata;
   std::vector<CheckpointTensor> tensors;
+  /// The files that it comes from, which saving it must not replace.
+  std::vector<std::filesystem::path> inputs;
 
   /// What errors call it.
   const std::string& name() const { return metadata.source(); }

@@ -119,7 +119,10 @@ void settle_head(Checkpoint& checkpoint, bool is_tied) {
 Checkpoint open_hugging_face_folder(const std::filesystem::path& folder) {
   const HuggingFaceConfig config = read_hugging_face_config(folder);
   const SharedFile file = std::make_shared<const SafetensorsFile>(folder);
-  Checkpoint checkpoint{config.metadata};
+  Checkpoint checkpoint{.metadata = config.metadata, .inputs = {file->shards().begin(), file->shards().end()}};
+  for (const std::filesystem::path& path : std::filesystem::directory_iterator(folder)) {
+    if (path.extension() != ".gguf") checkpoint.inputs.push_back(path);
+  }
   if (!config.rope_divisors.empty())
     checkpoint.tensors.push_back(vector_tensor("rope_freqs.weight", config.rope_divisors));
   std::set<std::string> names;
