@@ -2,6 +2,7 @@
 MODEL = HuggingFaceTB/SmolLM2-135M-Instruct
 PROMPT = Explain in a few sentences why the sky is blue.
 CMAKE_FLAGS ?=
+FUZZ_SECONDS ?= 5
 JOBS ?= $(shell nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
 
 ifneq ($(shell command -v ccache),)
@@ -14,7 +15,7 @@ export PROMPT
 CXX_FILES = $(shell find $(wildcard apps bench bindings examples include src tests) \
   -name '*.h' -o -name '*.cpp' -o -name '*.cuh' -o -name '*.cu')
 
-.PHONY: build run test test-full lint format sanitize clean setup configure test-native
+.PHONY: build run test test-full lint format sanitize fuzz clean setup configure test-native
 .NOTPARALLEL:
 
 build: configure
@@ -47,6 +48,11 @@ sanitize: setup
 	cmake --preset sanitize --log-level=WARNING $(CMAKE_FLAGS)
 	cmake --build --preset sanitize -j $(JOBS)
 	ctest --preset sanitize -j $(JOBS)
+
+fuzz: setup-fuzz
+	cmake --preset fuzz --log-level=WARNING $(CMAKE_FLAGS)
+	cmake --build --preset fuzz -j $(JOBS)
+	python3 -B tests/fuzz/run.py build/fuzz --seconds $(FUZZ_SECONDS)
 
 clean:
 	rm -rf build

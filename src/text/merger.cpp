@@ -103,7 +103,7 @@ void Merger::propose(std::string_view word, int32_t index, Scratch& scratch) con
   const Symbol& left = scratch.symbols[index];
   const Symbol& right = scratch.symbols[left.next];
   Proposal proposal{.left = index, .end = right.end, .result = kNoToken};
-  if (vocabulary_->merges.empty() && !vocabulary_->scores.empty()) {
+  if (!vocabulary_->scores.empty()) {
     proposal.result = find(word.substr(left.begin, right.end - left.begin));
     if (proposal.result != kNoToken) proposal.rank = -vocabulary_->scores[proposal.result];
   } else if (const int32_t rank = find_merge(left.token, right.token); rank >= 0) {

@@ -43,7 +43,7 @@ struct Vocabulary {
   std::vector<std::string> tokens;  ///< Spelled as in the files, where a space is U+0120 or U+2581.
   std::vector<TokenType> types;
   std::vector<std::string> merges;  ///< "left right", best first.
-  std::vector<float> scores;        ///< Without merges, SentencePiece joins the pair that scores highest.
+  std::vector<float> scores;        ///< In place of merges: the pair that makes the highest score is joined first.
 
   std::vector<std::string> word_patterns;  ///< Each in turn cuts the text at both ends of its matches.
   bool prefer_whole_words = false;         ///< A word that is a token skips the merges.

@@ -74,8 +74,11 @@ void read_byte_level(const GgufMetadata& metadata, Vocabulary& vocabulary) {
 
 void read_sentence_piece(const GgufMetadata& metadata, Vocabulary& vocabulary) {
   vocabulary.kind = TokenizerKind::kSentencePiece;
-  vocabulary.scores = metadata.get(kScores, std::vector<float>(vocabulary.tokens.size()));
-  vocabulary.merges = metadata.get<Strings>(kOwnMerges, {});
+  if (metadata.contains(kOwnMerges)) {
+    vocabulary.merges = metadata.get<Strings>(kOwnMerges);
+  } else {
+    vocabulary.scores = metadata.get(kScores, std::vector<float>(vocabulary.tokens.size()));
+  }
   vocabulary.word_patterns = metadata.get<Strings>(kOwnPatterns, {});
   vocabulary.space_prefix = metadata.get(kAddSpace, true) ? SpacePrefix::kEveryRun : SpacePrefix::kNever;
   vocabulary.add_bos = true;
@@ -165,7 +168,7 @@ void write_vocabulary(const Vocabulary& vocabulary, GgufMetadata& metadata) {
     metadata.set(kMerges, vocabulary.merges);
   } else {
     metadata.set(kScores, vocabulary.scores.empty() ? scores_from_merges(vocabulary) : vocabulary.scores);
-    if (!vocabulary.merges.empty()) metadata.set(kOwnMerges, vocabulary.merges);
+    if (vocabulary.scores.empty()) metadata.set(kOwnMerges, vocabulary.merges);
     if (!vocabulary.word_patterns.empty()) metadata.set(kOwnPatterns, vocabulary.word_patterns);
   }
   write_special_tokens(vocabulary, metadata);
