@@ -3,10 +3,18 @@
 
 #include <bit>
 #include <cstdint>
+#include <type_traits>
+
+#ifdef __CUDACC__
+#include <cuda_fp16.h>
+#endif
 
 namespace nybble {
 
 constexpr float half_to_float(uint16_t half) {
+#ifdef __CUDA_ARCH__
+  if (!std::is_constant_evaluated()) return __half2float(__ushort_as_half(half));
+#endif
   const uint32_t magnitude = half & 0x7fffU;
   const uint32_t normal = (magnitude << 13) + (magnitude >= 0x7c00 ? 0x70000000 : 0x38000000);
   const auto subnormal = std::bit_cast<uint32_t>(static_cast<float>(static_cast<int>(magnitude)) * 0x1p-24F);

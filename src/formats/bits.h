@@ -27,7 +27,8 @@ struct Bits {
     return total;
   }
 
-  constexpr uint32_t read(const uint8_t* block) const {
+  template <class Bytes>
+  constexpr uint32_t read(const Bytes& block) const {
     if (digit >= 0) return static_cast<uint8_t>(block[pieces[0].first / 8] * power_of_three(digit)) * 3U >> 8;
     uint32_t value = 0;
     for (int i = count - 1; i >= 0; --i) {

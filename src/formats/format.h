@@ -104,6 +104,12 @@ inline constexpr bool kHasMin = field_width<F>(Field::kMinScale) > 0;
 template <class F>
 inline constexpr bool kHalfScale = field_width<F>(Field::kScale) == 16;
 
+/// The value of weight `index` of a block, given its number from the codebook.
+template <class F>
+constexpr int with_sign(int entry, uint32_t sign, int index) {
+  return ((F::negated(sign) >> index % 8 & 1) != 0 ? -entry : entry) + F::shift(sign);
+}
+
 /// The value of weight `index` of a block, given the code and the sign that cover it. It fits a signed byte.
 template <class F>
 constexpr int value(uint32_t code, uint32_t sign = 0, int index = 0) {
@@ -112,8 +118,7 @@ constexpr int value(uint32_t code, uint32_t sign = 0, int index = 0) {
   } else if constexpr (F::kFamily == Family::kTable) {
     return F::kTable[code];
   } else {
-    const int entry = F::kCodebook[code][index % F::kCodeSpan];
-    return ((F::negated(sign) >> index % 8 & 1) != 0 ? -entry : entry) + F::shift(sign);
+    return with_sign<F>(F::kCodebook[code][index % F::kCodeSpan], sign, index);
   }
 }
 

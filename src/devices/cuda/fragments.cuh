@@ -1,0 +1,254 @@
+// From a packed tile to the F16 operands of tensor cores, for every format.
+//
+// A small integer in the low bits of a half is that integer times 2^-24, exactly. So a mask makes a pair of numbers of
+// two codes, and one multiply-add by the group's step and offset makes them weights. The step has to carry the 2^24,
+// which is why each row has an exponent that brings its largest step just below 2^15.
+#pragma once
+
+#include <utility>
+
+#include "devices/cuda/elements.cuh"
+#include "devices/cuda/ptx.cuh"
+#include "devices/cuda/tiles.h"
+
+namespace nybble::cuda {
+
+/// Calls `action.operator()<i>()` for each i below `count`.
+template <int count, class Action>
+__device__ __forceinline__ void unrolled(const Action& action) {
+  [&]<int... i>(std::integer_sequence<int, i...>) {
+    (action.template operator()<i>(), ...);
+  }(std::make_integer_sequence<int, count>{});
+}
+
+/// A lane's 32 weights of one row, or its 32 activations of one token.
+using Unit = std::array<Pair, kUnit / 2>;
+/// A lane's units of rows g and g + 8.
+using Slice = std::array<Unit, 2>;
+
+/// Activations, and weights decoded in advance, are stored so that a unit is four 16-byte pieces that lie 64 bytes
+/// apart. This is where element `k` goes.
+constexpr int64_t in_fragment_order(int64_t k) { return (k & ~int64_t{0x78}) | (k >> 2 & 0x18) | (k << 2 & 0x60); }
+
+/// Adds the product of a slice of weights and of 8 tokens, given 16-byte piece `piece` of the lane's activations.
+__device__ __forceinline__ void multiply_piece(Sums& sums, const Slice& weights, int piece, const uint4& x) {
+  const auto& [upper, lower] = weights;
+  const int p = 4 * piece;
+  multiply_add(sums, {upper[p], lower[p], upper[p + 1], lower[p + 1]}, x.x, x.y);
+  multiply_add(sums, {upper[p + 2], lower[p + 2], upper[p + 3], lower[p + 3]}, x.z, x.w);
+}
+
+/// The codebook with nothing negative, so that its bytes can go straight into halves.
+template <class F>
+inline constexpr int kCodebookBias = F::shift(0) != 0 ? 8 : 0;
+
+/// One lane's view of one tile.
+template <class F>
+class TileReader {
+ public:
+  using T = Tile<F>;
+
+  /// `exponents` are those of rows g and g + 8.
+  __device__ __forceinline__ TileReader(const std::byte* tile, const std::array<int, 2>& exponents)
+      : tile_(tile), exponents_(exponents) {
+    load_from<0>();
+  }
+
+  /// The weights, each divided by its row's power of two.
+  template <int slice>
+  __device__ __forceinline__ Slice decode() const {
+    Slice weights;
+    unrolled<2>([&]<int row>() {
+      if constexpr (T::kIsFloat) {
+        decode_floats<2 * slice + row>(weights[row]);
+      } else {
+        unrolled<kUnit / F::kGroup>([&]<int group>() { decode_group<2 * slice + row, group>(weights[row]); });
+      }
+    });
+    return weights;
+  }
+
+ private:
+  static constexpr int kGroupPairs = F::kGroup / 2;
+
+  __device__ static int lane() { return static_cast<int>(threadIdx.x % kWarp); }
+
+  template <int byte>
+  __device__ __forceinline__ void load_from() {
+    if constexpr (byte < T::kPayloadBytes) {
+      constexpr int kStart = T::offset(0, byte);
+      constexpr int kPiece = T::offset(1, byte) - kStart;
+      const std::byte* from = tile_ + kStart + lane() * kPiece;
+      uint32_t* to = &words_[byte / 4];
+      if constexpr (kPiece == 16) {
+        const uint4 piece = *reinterpret_cast<const uint4*>(from);
+        to[0] = piece.x, to[1] = piece.y, to[2] = piece.z, to[3] = piece.w;
+      } else if constexpr (kPiece == 8) {
+        const uint2 piece = *reinterpret_cast<const uint2*>(from);
+        to[0] = piece.x, to[1] = piece.y;
+      } else {
+        using Piece = std::conditional_t<kPiece == 4, uint32_t, std::conditional_t<kPiece == 2, uint16_t, uint8_t>>;
+        *to |= uint32_t{*reinterpret_cast<const Piece*>(from)} << byte % 4 * 8;
+      }
+      load_from<byte + kPiece>();
+    }
+  }
+
+  /// The payload's bits from `first` on, of which at least `width` are right.
+  template <int first, int width>
+  __device__ __forceinline__ uint32_t bits_from() const {
+    if constexpr (first % 32 + width <= 32)
+      return words_[first / 32] >> first % 32;
+    else
+      return __funnelshift_r(words_[first / 32], words_[first / 32 + 1], first % 32);
+  }
+
+  /// The number of a field that covers weight `k` of a unit.
+  template <Field field, int unit, int k>
+  __device__ __forceinline__ uint32_t number() const {
+    constexpr int kWidth = T::width(field);
+    if constexpr (kWidth == 0) {
+      return 0;
+    } else if constexpr (T::is_shared(field)) {
+      const std::byte* scales =
+          tile_ + T::scale_offset(lane() / 4 + unit % 2 * 8, unit / 2 * kSlice + lane() % 4 * kUnit);
+      if constexpr (!formats::kHasMin<F>) return *reinterpret_cast<const uint16_t*>(scales);
+      return *reinterpret_cast<const uint32_t*>(scales) >> (field == Field::kMinScale ? 16 : 0) & 0xffff;
+    } else {
+      return bits_from<T::locate(field, unit, k / T::span(field)).pieces[0].first, kWidth>() & ((1U << kWidth) - 1);
+    }
+  }
+
+  template <int unit>
+  __device__ __forceinline__ void decode_floats(Unit& weights) const {
+    const float factor = inverse_power_of_two(exponents_[unit % 2]);
+#pragma unroll
+    for (int i = 0; i < kUnit / 2; ++i) {
+      const uint32_t two = words_[unit * kUnit / 2 + i];
+      weights[i] = F::kType == Type::F16
+                       ? two
+                       : to_pair(__uint_as_float(two << 16) * factor, __uint_as_float(two & 0xffff0000) * factor);
+    }
+  }
+
+  template <int unit, int group>
+  __device__ __forceinline__ void decode_group(Unit& weights) const {
+    constexpr int kFirst = group * F::kGroup;
+    const float factor = inverse_power_of_two(exponents_[unit % 2] - 24);
+    const float exact_step = F::scale(number<Field::kScale, unit, kFirst>()) * factor *
+                             F::group_scale(number<Field::kGroupScale, unit, kFirst>());
+    const half2 step = __float2half2_rn(exact_step);
+    const auto steps = [&](int count) { return __hmul2(step, __float2half2_rn(count * 0x1p-24F)); };
+
+    if constexpr (F::kFamily == formats::Family::kInteger) {
+      half2 offset = steps(-F::kZero);
+      if constexpr (formats::kHasMin<F>) {
+        static_assert(F::kZero == 0);
+        offset = __float2half2_rn(F::min_scale(number<Field::kMinScale, unit, kFirst>()) *
+                                  inverse_power_of_two(exponents_[unit % 2]) *
+                                  F::group_min(number<Field::kGroupMin, unit, kFirst>()));
+      }
+      unrolled<kGroupPairs>(
+          [&]<int i>() { weights[kFirst / 2 + i] = integer_pair<unit, kFirst / 2 + i>(step, offset); });
+    } else if constexpr (F::kFamily == formats::Family::kTable) {
+      unrolled<F::kGroup / 4>([&]<int i>() {
+        constexpr int kAt = kFirst + 4 * i;
+        const uint32_t values = look_up(bits_from<T::locate(Field::kCode, unit, kAt).pieces[0].first, 16>());
+        weights[kAt / 2] = as_pair(__hfma2(as_half2(widen(values, 0)), step, steps(-128)));
+        weights[kAt / 2 + 1] = as_pair(__hfma2(as_half2(widen(values, 1)), step, steps(-128)));
+      });
+    } else {
+      unrolled<F::kGroup / 8>([&]<int i>() {
+        constexpr int kAt = kFirst + 8 * i;
+        const uint2 entries = from_codebook<unit, kAt>();
+        const uint32_t sign = number<Field::kSign, unit, kAt>();
+        const uint32_t negated = F::negated(sign) * 0x8001;  // Bit 2j + 1 again, 16 above bit 2j.
+        const half2 offset = steps(F::shift(sign) - kCodebookBias<F>);
+#pragma unroll
+        for (int j = 0; j < 4; ++j) {
+          const Pair values = widen(j < 2 ? entries.x : entries.y, j % 2) ^ (negated << (15 - 2 * j) & 0x80008000);
+          weights[kAt / 2 + j] = as_pair(__hfma2(as_half2(values), step, offset));
+        }
+      });
+    }
+  }
+
+  /// The codes stay up to 7 bits above the bottom of their halves, and the step shrinks to match. That saves shifts.
+  template <int unit, int pair>
+  __device__ __forceinline__ Pair integer_pair(half2 step, half2 offset) const {
+    constexpr Bits kWhere = T::locate(Field::kCode, unit, 2 * pair);
+    constexpr int kRaised = kWhere.pieces[0].first % 8;
+    const auto plane = [&]<int first, int width, int target>() {
+      constexpr int kDown = first % 32 - target;
+      const uint32_t word = words_[first / 32];
+      return (kDown >= 0 ? word >> (kDown & 31) : word << (-kDown & 31)) & ((1U << width) - 1) * 0x10001 << target;
+    };
+    Pair codes = plane.template operator()<kWhere.pieces[0].first, T::kLowBits, kRaised>();
+    if constexpr (T::kHighBits > 0)
+      codes |= plane.template operator()<kWhere.pieces[1].first, T::kHighBits, kRaised + T::kLowBits>();
+    constexpr float kShrink = static_cast<float>(F::kStep) / (1 << kRaised);
+    return as_pair(__hfma2(as_half2(codes), kShrink == 1 ? step : __hmul2(step, __float2half2_rn(kShrink)), offset));
+  }
+
+  /// Bytes 2 * pair and 2 * pair + 1, one in each half.
+  __device__ static Pair widen(uint32_t bytes, int pair) { return __byte_perm(bytes, 0, pair == 0 ? 0x4140 : 0x4342); }
+
+  /// The table's values plus 128, for four nibbles.
+  __device__ static uint32_t look_up(uint32_t nibbles) {
+    constexpr auto kWords = std::bit_cast<std::array<uint32_t, 4>>(F::kTable);
+    constexpr uint32_t kBias = 0x80808080;
+    const uint32_t low = __byte_perm(kWords[0] ^ kBias, kWords[1] ^ kBias, nibbles & 0x7777);
+    const uint32_t high = __byte_perm(kWords[2] ^ kBias, kWords[3] ^ kBias, nibbles & 0x7777);
+    return __byte_perm(low, high, 0x3210 | (nibbles >> 1 & 0x4444));
+  }
+
+  /// The codebook's bytes, plus its bias, for eight weights.
+  template <int unit, int k>
+  __device__ __forceinline__ uint2 from_codebook() const {
+    const auto entry = [&]<class Entry, int at>() {
+      return __ldg(reinterpret_cast<const Entry*>(&kCodebook<F>) + number<Field::kCode, unit, at>());
+    };
+    uint2 entries;
+    if constexpr (F::kCodeSpan == 8)
+      entries = entry.template operator()<uint2, k>();
+    else
+      entries = { entry.template operator()<uint32_t, k>(), entry.template operator()<uint32_t, k + 4>() };
+    if constexpr (kCodebookBias<F> == 0) return entries;
+    // The entries are within the bias of zero, so five bits of each carry the sum.
+    const auto biased = [](uint32_t bytes) {
+      return ((bytes & 0x1f1f1f1f) + kCodebookBias<F> * 0x01010101) & 0x1f1f1f1f;
+    };
+    return {biased(entries.x), biased(entries.y)};
+  }
+
+  const std::byte* tile_;
+  std::array<int, 2> exponents_;
+  std::array<uint32_t, ceil_div(T::kPayloadBytes, 4)> words_{};
+};
+
+/// Calls `use(slice index, weights)` for each slice of a tile.
+template <class F, class Use>
+__device__ __forceinline__ void for_each_slice(const std::byte* tile, const std::array<int, 2>& exponents,
+                                               const Use& use) {
+  const TileReader<F> reader(tile, exponents);
+  unrolled<Tile<F>::kSlices>([&]<int slice>() { use(slice, reader.template decode<slice>()); });
+}
+
+/// One slice of a tile in any format. The format is found by halving the list, in five branches.
+template <size_t begin = 0, size_t end = std::tuple_size_v<PackedFormats>>
+__device__ __forceinline__ Slice decode_slice(int format, const std::byte* tile, const std::array<int, 2>& exponents,
+                                              int slice) {
+  if constexpr (end - begin == 1) {
+    using F = std::tuple_element_t<begin, PackedFormats>;
+    if constexpr (Tile<F>::kSlices == 2) {
+      if (slice == 1) return TileReader<F>(tile, exponents).template decode<1>();
+    }
+    return TileReader<F>(tile, exponents).template decode<0>();
+  } else {
+    constexpr int kMiddle = (begin + end) / 2;
+    return format < kMiddle ? decode_slice<begin, kMiddle>(format, tile, exponents, slice)
+                            : decode_slice<kMiddle, end>(format, tile, exponents, slice);
+  }
+}
+
+}  // namespace nybble::cuda
