@@ -35,6 +35,8 @@ struct EvenSigns : Codebook<type, bytes, code_span, divisor> {
 };
 
 inline constexpr std::array kTwoBitLevels = {8, 25, 43};
+inline constexpr std::array kCoarseLevels = {4, 12, 20, 28, 36, 44, 52, 62};
+inline constexpr std::array kOddLevels = {1, 3, 5, 7, 9, 11, 13, 15};
 
 struct IQ2_XXS : EvenSigns<Type::IQ2_XXS, 66, 8, 8> {
   static constexpr std::string_view kName = "IQ2_XXS";
@@ -64,7 +66,7 @@ struct IQ2_S : Codebook<Type::IQ2_S, 82, 8, 8> {
 
 struct IQ3_XXS : EvenSigns<Type::IQ3_XXS, 98, 4, 4> {
   static constexpr std::string_view kName = "IQ3_XXS";
-  static constexpr auto kCodebook = expand<4>(kEntriesIq3Xxs, std::array{4, 12, 20, 28, 36, 44, 52, 62});
+  static constexpr auto kCodebook = expand<4>(kEntriesIq3Xxs, kCoarseLevels);
   static constexpr Bits group_scale_bits(int g) { return bits(69 + 4 * g, 4, 4); }
   static constexpr Bits code_bits(int i) { return packed(2, i, 8); }
   static constexpr Bits sign_bits(int i) { return packed(66 + i / 4 * 4, i % 4, 7); }
@@ -72,16 +74,18 @@ struct IQ3_XXS : EvenSigns<Type::IQ3_XXS, 98, 4, 4> {
 
 struct IQ3_S : Codebook<Type::IQ3_S, 110, 4, 1> {
   static constexpr std::string_view kName = "IQ3_S";
-  static constexpr auto kCodebook = expand<4>(kEntriesIq3S, std::array{1, 3, 5, 7, 9, 11, 13, 15});
+  static constexpr auto kCodebook = expand<4>(kEntriesIq3S, kOddLevels);
   static constexpr Bits group_scale_bits(int g) { return packed(106, g, 4); }
   static constexpr Bits code_bits(int i) { return packed(2, i, 8) + packed(66, i, 1); }
   static constexpr Bits sign_bits(int i) { return packed(74, i, 8); }
 };
 
+inline constexpr std::array kTernaryLevels = {-8, 0, 8};
+
 /// Ternary values that one sign bit shifts up or down by an eighth. All are multiplied by eight to make them integers.
 template <Type type, int bytes>
 struct ShiftedTernary : Codebook<type, bytes, 8, 8> {
-  static constexpr auto kCodebook = expand<8>(kEntriesIq1S, std::array{-8, 0, 8});
+  static constexpr auto kCodebook = expand<8>(kEntriesIq1S, kTernaryLevels);
   static constexpr uint32_t negated(uint32_t /*sign*/) { return 0; }
   static constexpr int shift(uint32_t sign) { return 1 - 2 * static_cast<int>(sign); }
 };
