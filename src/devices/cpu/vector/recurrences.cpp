@@ -49,9 +49,7 @@ HWY_INLINE void advance_group(const Update& update, int64_t first) {
     Floats sums[kGroup] = {splat(0), splat(0), splat(0), splat(0)};
     for_each_vector(size, [&](int64_t i, auto lanes) NYBBLE_INLINE {
       const Floats probe = lanes.load(update.probe + i);
-      NYBBLE_UNROLL
-      for (int r = 0; r < kGroup; ++r)
-        sums[r] = hn::MulAdd(lanes.load(update.before + rows[r] * size + i), probe, sums[r]);
+      NYBBLE_EACH(r, kGroup) sums[r] = hn::MulAdd(lanes.load(update.before + rows[r] * size + i), probe, sums[r]);
     });
     sum_each(sums, recalled);
   }
@@ -65,15 +63,13 @@ HWY_INLINE void advance_group(const Update& update, int64_t first) {
     const Floats key = lanes.load(update.key + i);
     const Floats query = lanes.load(update.query + i);
     Floats state[kGroup];
-    NYBBLE_UNROLL
-    for (int r = 0; r < kGroup; ++r) {
+    NYBBLE_EACH(r, kGroup) {
       const Floats before = lanes.load(update.before + rows[r] * size + i);
       state[r] = hn::MulAdd(values[r], key, before * decay);
       if (extra == Extra::kErases) state[r] = hn::MulAdd(splat(recalled[r]), lanes.load(update.eraser + i), state[r]);
       sums[r] = hn::MulAdd(extra == Extra::kReadsFirst ? before : state[r], query, sums[r]);
     }
-    NYBBLE_UNROLL
-    for (int r = 0; r < kGroup; ++r) lanes.store(state[r], update.after + rows[r] * size + i);
+    NYBBLE_EACH(r, kGroup) lanes.store(state[r], update.after + rows[r] * size + i);
   });
   float outputs[kGroup];
   sum_each(sums, outputs);
@@ -134,7 +130,7 @@ void substitute(const float* lower, int64_t size, const float* right, float* sol
         ++earlier;
       };
       while (earlier + kGroup <= row) {
-        NYBBLE_UNROLL
+#pragma GCC unroll 8
         for (Floats& sum : sums) take(sum);
       }
       while (earlier < row) take(sums[0]);

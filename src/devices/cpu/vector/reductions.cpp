@@ -32,7 +32,7 @@ void running_sums(const float* x, float start, float* y, int64_t count) {
   Floats carried = splat(0);
   for_each_vector(count, [&](int64_t i, auto lanes) NYBBLE_INLINE {
     Floats sums = lanes.load(x + i);
-    NYBBLE_UNROLL
+#pragma GCC unroll 8
     for (int distance = 1; distance < kLanes; distance *= 2) sums += hn::SlideUpLanes(kF32, sums, distance);
     lanes.store(sums + carried + splat(start), y + i);
     carried += hn::BroadcastLane<kLanes - 1>(sums);
