@@ -5,12 +5,25 @@
 
 #include "backend/driver.h"
 #include "base/arithmetic.h"
+#include "devices/cuda/limits.h"
 #include "devices/cuda/lower.h"
 #include "devices/cuda/packing.h"
 #include "graph/ops/expert_product.h"
+#include "graph/ops/generate.h"
+#include "graph/ops/interpolate.h"
+#include "graph/ops/map.h"
+#include "graph/ops/norm.h"
 #include "graph/ops/product.h"
 #include "graph/ops/projection.h"
+#include "graph/ops/rearrange.h"
+#include "graph/ops/recurrence.h"
+#include "graph/ops/reduce.h"
+#include "graph/ops/rope.h"
 #include "graph/ops/rows.h"
+#include "graph/ops/softmax.h"
+#include "graph/ops/solve_triangular.h"
+#include "graph/ops/sort.h"
+#include "graph/ops/stencil.h"
 
 namespace nybble::cuda {
 namespace {
@@ -42,7 +55,8 @@ class Cuda final : public Backend {
   Cuda(const DeviceInfo& info, const DeviceOptions& options, int ordinal) : Backend(info, options), context_(ordinal) {}
 
   std::optional<Kernel> lower(const Step& step) override {
-    return lower_one_of<Projection, Product, ExpertProduct, GetRows>(
+    return lower_one_of<Projection, Map, Norm, Rope, SetRows, GetRows, Product, ExpertProduct, Softmax, Reduce, Scan,
+                        Sort, Rearrange, Generate, Stencil, Fold, Interpolate, Recurrence, SolveTriangular>(
         step, [&](const auto& op) { return cuda::lower(context_, op, step.results[0]); });
   }
 
@@ -57,6 +71,8 @@ class Cuda final : public Backend {
   }
 
   void wait() override { context_.wait(); }
+
+  Limits measure_limits() override { return cuda::measure_limits(context_, *this); }
 
   void upload(std::byte* to, std::span<const std::byte> from) override {
     copy(to, from.data(), from.size(), cudaMemcpyHostToDevice);

@@ -61,7 +61,7 @@ struct NormRule {
 }  // namespace
 
 Lowered lower(Context& context, const Norm& op, const Tensor& result) {
-  return normalize::lower(context, result, [op](const Memory& memory, const Teams& teams) {
+  return normalize::lower<NormRule>(context, result, [op](const Memory& memory, const Teams& teams) {
     return NormRule{teams.rows, memory[op.x], memory[op.gain].as<float>(), memory[op.bias].as<float>(),
                     op.epsilon, op.centered};
   });

@@ -67,9 +67,8 @@ __global__ void __launch_bounds__(Teams::kUsualThreads) merge(const __grid_const
 }
 
 /// `bind(memory, teams)` gives the Rule.
-template <class Bind>
+template <class Rule, class Bind>
 Kernel lower(const Context& context, const Tensor& result, Bind bind) {
-  using Rule = std::invoke_result_t<Bind, Memory, Teams>;
   const Teams teams(result.shape().padded(), kHeld, Teams::kMostThreads);
   const auto launch = [=, &context](const Memory& memory, std::byte* scratch) {
     auto* summaries = reinterpret_cast<float2*>(scratch);

@@ -68,7 +68,7 @@ struct SoftmaxRule {
 }  // namespace
 
 Lowered lower(Context& context, const Softmax& op, const Tensor& result) {
-  return normalize::lower(context, result, [op](const Memory& memory, const Teams& teams) {
+  return normalize::lower<SoftmaxRule>(context, result, [op](const Memory& memory, const Teams& teams) {
     const Operand mask = memory[op.mask];
     return SoftmaxRule{teams.rows,
                        teams.width,

@@ -142,9 +142,8 @@ struct InterpolateRule {
 };
 
 /// `bind(memory)` gives the Rule.
-template <class Bind>
+template <class Rule, class Bind>
 Kernel lower_windows(const Context& context, const Tensor& x, const Tensor& result, Bind bind) {
-  using Rule = std::invoke_result_t<Bind, Memory>;
   return {[=, &context](const Memory& memory, std::byte* /*scratch*/) {
     const Operand to = memory[result];
     const WindowJob<Rule> job{Sweep(to.sizes, kHeld, false), memory[x], to.as<float>(), bind(memory)};
@@ -155,19 +154,19 @@ Kernel lower_windows(const Context& context, const Tensor& x, const Tensor& resu
 }  // namespace
 
 Lowered lower(Context& context, const Stencil& op, const Tensor& result) {
-  return lower_windows(context, op.x, result, [op](const Memory& memory) {
+  return lower_windows<StencilRule>(context, op.x, result, [op](const Memory& memory) {
     return StencilRule{op.kind, memory[op.weights].as<float>(), op.down, op.across};
   });
 }
 
 Lowered lower(Context& context, const Fold& op, const Tensor& result) {
   const FoldRule rule{op.down, op.across, Divisor(op.down.stride), Divisor(op.across.stride)};
-  return lower_windows(context, op.columns, result, [rule](const Memory& /*memory*/) { return rule; });
+  return lower_windows<FoldRule>(context, op.columns, result, [rule](const Memory& /*memory*/) { return rule; });
 }
 
 Lowered lower(Context& context, const Interpolate& op, const Tensor& result) {
   const InterpolateRule rule{op.down, op.across};
-  return lower_windows(context, op.x, result, [rule](const Memory& /*memory*/) { return rule; });
+  return lower_windows<InterpolateRule>(context, op.x, result, [rule](const Memory& /*memory*/) { return rule; });
 }
 
 }  // namespace nybble::cuda
