@@ -45,6 +45,7 @@ Command check_command() {
                 {"--gpu-memory", size_parser(&options->device_options.memory_limit), "The most to use, such as 8G"},
                 {"--op", &options->cases.operations, "Only this operation's cases; may be repeated"},
                 {"--seed", &options->seed, "Chooses the values and the random shapes", false, 0},
+                {"--skip", &options->cases.skip, "Leave out this many cases, from the first", false, 0},
                 {"--perf", &options->perf, "Time large cases against the device's limits instead"},
                 {"--list", &options->list, "Print the names that --op takes"},
                 {"-v,--verbose", &options->cases.verbose, "Print the cases that pass too"}},

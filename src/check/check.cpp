@@ -137,7 +137,7 @@ std::vector<std::string> checked_operations() { return conformance_cases().opera
 
 Tally check_device(const Device& device, const Options& options, const Log& report) {
   const Checker checker(device, options.seed);
-  return run_cases(device, conformance_cases().select(options.operations), report, [&](const Case& test) {
+  return run_cases(device, conformance_cases(), options, report, [&](const Case& test) {
     const double share = checker.check(test);
     if (options.verbose)
       report(fmt::format("passed {}: {}: {:.0f}% of the tolerance", test.operation, test.name, 100 * share));

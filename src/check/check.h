@@ -13,6 +13,7 @@ namespace nybble::check {
 struct Options {
   std::vector<std::string> operations;  ///< If empty, all of them.
   uint64_t seed = 1;
+  int64_t skip = 0;      ///< How many of the chosen cases to leave out, from the first.
   bool verbose = false;  ///< Whether to report every case, and not only those that go wrong.
 };
 

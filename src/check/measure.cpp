@@ -59,17 +59,16 @@ std::string limits_text(const Limits& limits) {
 std::vector<std::string> measured_operations() { return timed_cases().operations(); }
 
 Tally measure_device(const Device& device, const Options& options, const Log& report) {
-  const std::vector<Case> cases = timed_cases().select(options.operations);
   const Limits limits = device.backend()->measure_limits();
   report(limits_text(limits));
   const std::shared_ptr<Workspace> workspace = make_workspace(device);
-  return run_cases(device, cases, report, [&](const Case& test) {
+  return run_cases(device, timed_cases(), options, report, [&](const Case& test) {
     const Trial trial(test, device, options.seed, Builder::Purpose::kTiming);
     Plan plan = trial.compile({.workspace = workspace});
     trial.start(plan);
     plan.wait();
     const double seconds = seconds_a_run(plan);
-    report(fmt::format("{:18} {:42} {:10.1f} us {}", test.operation, test.name, seconds * 1e6,
+    report(fmt::format("{:22} {:38} {:10.1f} us {}", test.operation, test.name, seconds * 1e6,
                        speed_text(trial, seconds, limits)));
   });
 }

@@ -58,6 +58,14 @@ bool copies_bits(const Node& node) {
   return map != nullptr && map->links.empty() && map->source.type() == node.type;
 }
 
+/// Whether the relative errors of its inputs add up. In a sum they only average.
+bool multiplies_inputs(const Node& node) {
+  const Map* map = node.operation.as<Map>();
+  return map != nullptr && std::ranges::any_of(map->links, [](const Map::Link& link) {
+           return link.scalar.function == Function::kMultiply || link.scalar.function == Function::kDivide;
+         });
+}
+
 }  // namespace
 
 Arithmetic arithmetic_of(const Node& node) {
@@ -74,7 +82,10 @@ std::vector<double> tolerances(const std::vector<Tensor>& outputs, const DeviceI
   for (const Tensor& tensor : graph.tensors()) {
     const Node& node = tensor.node();
     double error = 0;
-    for (const Tensor& input : node.inputs) error = std::max(error, errors[graph.position(input)]);
+    for (const Tensor& input : node.inputs) {
+      const double given = errors[graph.position(input)];
+      error = multiplies_inputs(node) ? std::hypot(error, given) : std::max(error, given);
+    }
     if (node.operation && !copies_bits(node)) {
       error = std::hypot(error, arithmetic_error(node, device));
       error = std::hypot(error, storage_error(node, error));

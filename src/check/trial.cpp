@@ -55,10 +55,11 @@ std::string Trial::describe() const {
 
 bool is_effect(const Tensor& output) { return output.node().writes_in_place() && output.node().owner->is_stored(); }
 
-Tally run_cases(const Device& device, const std::vector<Case>& cases, const Log& report,
+Tally run_cases(const Device& device, const Cases& all, const Options& options, const Log& report,
                 const std::function<void(const Case&)>& attempt) {
+  const std::vector<Case> cases = all.select(options.operations);
   Tally tally;
-  for (size_t i = 0; i < cases.size(); ++i) {
+  for (size_t i = options.skip; i < cases.size(); ++i) {
     const Case& test = cases[i];
     try {
       attempt(test);
@@ -70,7 +71,8 @@ Tally run_cases(const Device& device, const std::vector<Case>& cases, const Log&
       report(fmt::format("FAILED {}: {}: {}", test.operation, test.name, error.what()));
       ++tally.failed;
       if (is_usable(device)) continue;
-      report(fmt::format("The device no longer works, so {} more cases were not run.", cases.size() - i - 1));
+      report(fmt::format("That case left the device unusable, so {} more were not run. To go on, add --skip {}",
+                         cases.size() - i - 1, i + 1));
       break;
     }
   }

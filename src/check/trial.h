@@ -39,8 +39,8 @@ class Trial {
 /// Whether an output is a write into an array.
 bool is_effect(const Tensor& output);
 
-/// Runs `attempt` on each case, and reports what it throws. It stops if a failure has left the device unusable.
-Tally run_cases(const Device& device, const std::vector<Case>& cases, const Log& report,
+/// Runs `attempt` on each chosen case, and reports what it throws. It stops if a failure has left the device unusable.
+Tally run_cases(const Device& device, const Cases& all, const Options& options, const Log& report,
                 const std::function<void(const Case&)>& attempt);
 
 }  // namespace nybble::check

@@ -44,6 +44,23 @@ Tensor transformer(Builder& b, Type type, const std::vector<Turn>& turns) {
   return linear(rms_norm(x, gain(b, kWidth)), embedding);
 }
 
+/// As in Mixtral. The router is F32, since a small error in it would choose other experts.
+Tensor expert_layer(Builder& b, Type type, int64_t tokens) {
+  constexpr int64_t kExperts = 8;
+  const Tensor x = b.input({tokens, kWidth}, Type::F32, {-0.1F, 0.1F});
+  const Tensor normed = rms_norm(x, gain(b, kWidth));
+  const Tensor scores = softmax(linear(normed, b.weight({kExperts, kWidth}, Type::F32)));
+  const Tensor ids = top_k(scores, 2);
+  const Tensor shares = get_rows(scores.reshape({tokens, kExperts, 1}), ids);
+  const auto experts = [&](const Tensor& in, int64_t outputs) {
+    return expert_linear(in, b.weight({kExperts, outputs, in.shape()[-1]}, type), ids);
+  };
+  const Tensor in = normed.reshape({tokens, 1, kWidth});
+  const Tensor gate = experts(in, kHidden);
+  const Tensor each = experts(swiglu(gate, experts(in, kHidden)), kWidth);
+  return x + sum(each * (shares / sum(shares, 1)), 1).reshape(x.shape());
+}
+
 }  // namespace
 
 void add_block_cases(Cases& cases) {
@@ -56,6 +73,10 @@ void add_block_cases(Cases& cases) {
     add("decode of five", {{100, 1}, {0, 1}, {63, 1}, {64, 1}, {300, 1}});
     add("prefill", {{0, 90}});
     add("mixed", {{70, 1}, {30, 20}, {5, 1}});
+    for (const int64_t tokens : {1, 5, 70}) {
+      cases.add("expert_layer", fmt::format("{}, {} tokens", type, tokens),
+                [=](Builder& b) { return expert_layer(b, type, tokens); });
+    }
   }
 }
 

@@ -17,6 +17,11 @@ void add_copies(Cases& cases) {
   for (const Type type : {Type::Q8_0, Type::Q4_K, Type::MXFP4})
     cases.add("copy", name(type), [=](Builder& b) { return copy(b.array({3, 5, 512}, type, Order::kPadded)); });
   cases.add("copy", "every axis moved", [](Builder& b) { return copy(b.input({33, 5, 7, 40}).permute({3, 2, 1, 0})); });
+  cases.add_random("copy", 20, [](Builder& b) {
+    const Shape shape{b.between(1, 3), b.between(1, 3), b.between(1, 150), b.between(1, 150)};
+    const Tensor x = b.strided(shape, b.pick(kPlainTypes), {-100, 100});
+    return copy(x.transpose(b.between(0, 3), b.between(0, 3)));
+  });
   cases.add("copy", "broadcast", [](Builder& b) { return copy(b.input({3, 1, 20}).broadcast_to({2, 3, 9, 20})); });
   cases.add("copy", "empty", [](Builder& b) { return copy(b.input({4, 0, 3})); });
   cases.add_random("assign", 16, [](Builder& b) {
@@ -58,8 +63,13 @@ void add_casts(Cases& cases) {
       return Tensors{cast(b.input({7, 160}), type), cast(b.strided({2, 3, 96}, Type::F16), type),
                      cast(b.input_of({64}, {0}), type)};
     });
+  }
+  for (const Type type : weight_types()) {
+    if (!is_quantized(type)) continue;
     cases.add("cast", fmt::format("from {}", type), [=](Builder& b) {
-      return Tensors{cast(b.array({7, 160}, type), Type::F32), cast(b.strided({2, 3, 96}, type), Type::F16)};
+      const int64_t block = info(type).block_size;
+      return Tensors{cast(b.array({7, 5 * block}, type), Type::F32),
+                     cast(b.strided({2, 3, 3 * block}, type), Type::F16)};
     });
   }
 }

@@ -43,15 +43,36 @@ void add_products(Cases& cases, int64_t tokens) {
   });
 }
 
+/// A table whose first and last rows are 2^31 bytes apart. Only those two are written, so it takes little memory.
+struct FarRows {
+  static constexpr int64_t kWidth = 64;
+  static constexpr int64_t kLast = (int64_t{1} << 31) / (kWidth * sizeof(float));
+
+  explicit FarRows(Builder& b) : table(b.device().zeros({kLast + 1, kWidth})), values(b.uniform(2 * kWidth)) {
+    b.device().write(table, std::as_bytes(std::span(values).first(kWidth)));
+    b.device().write(table, std::as_bytes(std::span(values).last(kWidth)), kLast);
+  }
+  Tensor ends() const { return table.slice(0, 0, kLast + 1, kLast); }
+
+  Tensor table;
+  std::vector<float> values;
+};
+
 Tensor copy_far_rows(Builder& b) {
-  constexpr int64_t kWidth = 64;
-  constexpr int64_t kRowsApart = (int64_t{1} << 31) / (kWidth * sizeof(float));
-  const Tensor table = b.device().zeros({kRowsApart + 1, kWidth});
-  const std::vector<float> values = b.uniform(2 * kWidth);
-  b.device().write(table, std::as_bytes(std::span(values).first(kWidth)));
-  b.device().write(table, std::as_bytes(std::span(values).last(kWidth)), kRowsApart);
-  const Tensor rows = table.slice(0, 0, kRowsApart + 1, kRowsApart);
-  return b.expect(copy(rows), {values.begin(), values.end()}, 0);
+  const FarRows far(b);
+  return b.expect(copy(far.ends()), {far.values.begin(), far.values.end()}, 0);
+}
+
+Tensors use_far_rows(Builder& b) {
+  const FarRows far(b);
+  const Tensor x = far.ends();
+  return {copy(x.transpose()),
+          cast(x, Type::F16),
+          tanh(x) + x,
+          rms_norm(x),
+          pad(x, {{1, 1}, {2, 0}}),
+          linear(x, b.weight({8, FarRows::kWidth}, Type::F32)),
+          get_rows(far.table, b.input_of({3}, {FarRows::kLast, 0, FarRows::kLast}, Type::I32))};
 }
 
 Tensor attend_to_nothing(Builder& b, int64_t tokens) {
@@ -69,6 +90,7 @@ Tensor attend_to_nothing(Builder& b, int64_t tokens) {
 void add_hard_cases(Cases& cases) {
   for (const int64_t tokens : {1, 8, 33, 512}) add_products(cases, tokens);
   cases.add("hard", "a row stride of 2^31 bytes", copy_far_rows);
+  cases.add("hard", "other operations on rows 2^31 bytes apart", use_far_rows);
   for (const int64_t tokens : {1, 2, 70}) {
     cases.add("hard", fmt::format("every key masked, {} tokens", tokens),
               [=](Builder& b) { return attend_to_nothing(b, tokens); });

@@ -15,7 +15,13 @@ void add_format(Cases& cases, Type type) {
   for (const int64_t tokens : kTokenCounts) add_packed(cases, type, tokens, tokens % 2 == 0 ? 72 : 37, 768);
   for (const int64_t tokens : {1, 5, 70}) {
     for (const int64_t width : {45, 96, 256, 576, 2880}) add_packed(cases, type, tokens, 35, width);
-    add_packed(cases, type, tokens, 1, 512);
+    cases.add("linear", fmt::format("{} with one output, {} tokens", type, tokens), [=](Builder& b) {
+      // One sum may cancel to nearly nothing, which leaves no size to hold its error to. So several are compared as
+      // one.
+      Tensors sums(12);
+      for (Tensor& sum : sums) sum = linear(b.input({tokens, 512}), b.weight({1, 512}, type));
+      return concat(sums, 1);
+    });
     cases.add("linear", fmt::format("{} as an array, {} tokens", type, tokens),
               [=](Builder& b) { return linear(b.input({tokens, 512}), b.array({43, 512}, type, weight_range(512))); });
   }
