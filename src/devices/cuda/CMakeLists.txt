@@ -27,9 +27,13 @@ endif()
 set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
 set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp *.cu)
+# Hopper's fastest products need the target 90a, a name that CMake before 3.27 accepts only from a target's property.
+list(TRANSFORM CMAKE_CUDA_ARCHITECTURES REPLACE "^90(-real)?$" 90a-real OUTPUT_VARIABLE architectures)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp *.cu)
 add_library(nybble_cuda MODULE ${sources})
-set_target_properties(nybble_cuda PROPERTIES OUTPUT_NAME nybble-cuda CUDA_STANDARD 20 CUDA_RUNTIME_LIBRARY Static)
+set_target_properties(nybble_cuda PROPERTIES OUTPUT_NAME nybble-cuda CUDA_STANDARD 20 CUDA_RUNTIME_LIBRARY Static
+                                             CUDA_ARCHITECTURES "${architectures}")
 target_compile_options(nybble_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xcompiler=-Wall>")
 # fmt 9 turns constexpr off for nvcc, which then cannot check format strings.
 target_compile_definitions(nybble_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:FMT_USE_CONSTEXPR=1>")

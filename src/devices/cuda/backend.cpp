@@ -8,6 +8,7 @@
 #include "devices/cuda/limits.h"
 #include "devices/cuda/lower.h"
 #include "devices/cuda/packing.h"
+#include "graph/ops/attention.h"
 #include "graph/ops/expert_product.h"
 #include "graph/ops/generate.h"
 #include "graph/ops/interpolate.h"
@@ -55,9 +56,10 @@ class Cuda final : public Backend {
   Cuda(const DeviceInfo& info, const DeviceOptions& options, int ordinal) : Backend(info, options), context_(ordinal) {}
 
   std::optional<Kernel> lower(const Step& step) override {
-    return lower_one_of<Projection, Map, Norm, Rope, SetRows, GetRows, Product, ExpertProduct, Softmax, Reduce, Scan,
-                        Sort, Rearrange, Generate, Stencil, Fold, Interpolate, Recurrence, SolveTriangular>(
-        step, [&](const auto& op) { return cuda::lower(context_, op, step.results[0]); });
+    return lower_one_of<Projection, Attention, Map, Norm, Rope, SetRows, GetRows, Product, ExpertProduct, Softmax,
+                        Reduce, Scan, Sort, Rearrange, Generate, Stencil, Fold, Interpolate, Recurrence,
+                        SolveTriangular>(step,
+                                         [&](const auto& op) { return cuda::lower(context_, op, step.results[0]); });
   }
 
   // Recording costs more than a run saves, so it waits for the second: many prompt sizes never come again.

@@ -5,6 +5,7 @@
 
 namespace nybble {
 
+struct Attention;
 struct ExpertProduct;
 struct Fold;
 struct Generate;
@@ -29,6 +30,7 @@ namespace cuda {
 
 using Lowered = std::optional<Kernel>;
 
+Lowered lower(Context& context, const Attention& op, const Tensor& result);
 Lowered lower(Context& context, const ExpertProduct& op, const Tensor& result);
 Lowered lower(Context& context, const Fold& op, const Tensor& result);
 Lowered lower(Context& context, const Generate& op, const Tensor& result);

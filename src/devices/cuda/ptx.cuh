@@ -65,6 +65,10 @@ __device__ inline void start_copy(void* to, const void* from, bool wanted = true
                "r"(wanted ? 16 : 0)
                : "memory");
 }
+/// The same for four bytes.
+__device__ inline void start_word_copy(void* to, const void* from) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(shared_address(to)), "l"(from) : "memory");
+}
 /// Makes one group of the thread's copies since the last call.
 __device__ inline void group_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 /// Waits for all of the thread's groups but the last `pending`.

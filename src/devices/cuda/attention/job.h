@@ -1,0 +1,85 @@
+// An Attention with its addresses, and how it is cut into blocks.
+#pragma once
+
+#include "devices/cuda/context.h"
+
+namespace nybble::cuda::attention {
+
+inline constexpr int kThreads = 128;
+/// Keys come in tiles of this many, which no page is smaller than.
+inline constexpr int kTileKeys = 64;
+
+/// The sizes of a kernel. A row is one head of one token.
+///
+/// Heads are cut into chunks of `chunk` elements, and a piece is one chunk of one tile's keys or values. In the wide
+/// form each warp has 32 rows and all the keys. In the narrow one all warps have the same rows, and share out the keys.
+struct Form {
+  int chunk;
+  bool is_wide;
+
+  constexpr int rows() const { return is_wide ? 128 : 16; }
+  constexpr int piece_bytes() const { return kTileKeys * chunk * 2; }
+  /// The narrow form waits for memory, so it keeps more pieces on their way.
+  constexpr int buffers() const { return is_wide ? 3 : 4; }
+  /// A split's share has to be worth the merge, which costs more the more rows there are.
+  constexpr int least_split_tiles() const { return is_wide ? 8 : 2; }
+  constexpr int most_splits() const { return is_wide ? 8 : 32; }
+  /// The floats of one row's unfinished result: its sums, then its top and total.
+  constexpr int record() const { return chunk + 4; }
+};
+
+struct Cache : Operand {
+  int bytes_of_32 = 0;
+  bool is_blocks = false;
+  bool is_direct = false;  ///< Whether it is F16 that can be copied 16 bytes at a time.
+
+  constexpr int bytes(int elements) const { return elements * bytes_of_32 / 32; }
+};
+
+struct Pages {
+  const int* table = nullptr;
+  const int* sequences = nullptr;
+  int sequence_count = 0;
+  int table_width = 0;
+  int tiles_a_page = 0;
+  int count = 0;
+};
+
+struct Job {
+  Operand query;
+  Cache keys;
+  Cache values;
+  Operand mask;
+  Operand result;
+  const int* positions = nullptr;
+  const float* sinks = nullptr;
+  Pages pages;
+  int most_keys = 0;
+  int window = 0;  ///< `most_keys` if there is none.
+  float scale = 1;
+  float soft_cap = 0;
+  float max_bias = 0;
+  /// Whether the positions, pages and mask are ready before earlier kernels have finished.
+  bool knows_keys_early = false;
+
+  int group = 0;  ///< The query heads of one key head.
+  int block_heads = 0;
+  int block_tokens = 0;
+  /// Blocks start this many tokens apart. With several sequences it is one, and those that are not needed end at once.
+  int token_stride = 0;
+  int key_chunks = 0;
+  int value_chunks = 0;  ///< Each has its own blocks.
+  int splits = 1;        ///< The most blocks that share out the keys of the same rows.
+
+  float* records = nullptr;  ///< [all rows, value chunks, splits]
+  unsigned* counters = nullptr;
+  Fault* fault = nullptr;
+};
+
+/// The room to align the buffers in, and the most shared memory that a kernel declares for itself.
+inline constexpr int kSlackBytes = 1 << 10;
+inline constexpr int kStaticSharedBytes = 7 << 10;
+
+void launch(const Context& context, Form form, const Grid& grid, const Job& job);
+
+}  // namespace nybble::cuda::attention

@@ -1,0 +1,122 @@
+// Chooses the form of an Attention's kernel, and its grid.
+#include "devices/cuda/lower.h"
+
+#include <algorithm>
+
+#include "base/arithmetic.h"
+#include "devices/cuda/attention/job.h"
+#include "graph/ops/attention.h"
+
+namespace nybble::cuda {
+namespace attention {
+namespace {
+
+// Kernels count keys, tokens and heads in 32 bits.
+constexpr int64_t kMostCount = 1 << 30;
+// Up to this many rows a sequence, the narrow form reads the cache again for less than the wide one wastes.
+constexpr int64_t kMostNarrowRows = 32;
+constexpr int kBlocksAMultiprocessor = 2;
+
+int64_t shared_bytes(Form form, int64_t key_size) {
+  return kSlackBytes + form.buffers() * form.piece_bytes() + form.rows() * round_up(key_size, form.chunk) * 2;
+}
+
+bool fits(const Context& context, Form form, int64_t key_size) {
+  return shared_bytes(form, key_size) + kStaticSharedBytes <= context.shared_limit();
+}
+
+bool is_readable(const Tensor& cache) {
+  constexpr std::array kTypes = {Type::F32,  Type::F16,  Type::BF16, Type::Q8_0,  Type::Q4_0,
+                                 Type::Q4_1, Type::Q5_0, Type::Q5_1, Type::IQ4_NL};
+  return std::ranges::count(kTypes, cache.type()) > 0 && cache.node().layout == Layout::kFile;
+}
+
+Cache cache_of(const Operand& cache) {
+  const auto& [batch, key, head, element] = cache.strides;
+  const int64_t alignment = reinterpret_cast<intptr_t>(cache.data) | batch | key | head | cache.sizes[3] * 2;
+  return {cache, static_cast<int>(byte_size(cache.type, 32)), is_quantized(cache.type),
+          cache.type == Type::F16 && alignment % 16 == 0};
+}
+
+/// Everything but the addresses and the cutting.
+Job describe(const Attention& op) {
+  const auto is_known = [](const Tensor& tensor) { return !tensor || is_plan_input(tensor); };
+  const Paging paging = op.paging.value_or(Paging{});
+  Job job{.most_keys = static_cast<int>(op.most_keys()),
+          .window = static_cast<int>(op.window > 0 ? std::min(op.window, op.most_keys()) : op.most_keys()),
+          .scale = op.scale.value_or(1),
+          .soft_cap = op.soft_cap,
+          .max_bias = op.max_bias,
+          .knows_keys_early =
+              is_known(op.positions) && is_known(op.mask) && is_known(paging.pages) && is_known(paging.sequences),
+          .group = static_cast<int>(op.query.shape()[-2] / op.key.shape()[-2])};
+  if (op.paging) {
+    job.pages = {.sequence_count = static_cast<int>(paging.pages.shape()[0]),
+                 .table_width = static_cast<int>(paging.pages.shape()[1]),
+                 .tiles_a_page = paging.size / kTileKeys,
+                 .count = static_cast<int>(op.key.shape()[-3] / paging.size)};
+  }
+  return job;
+}
+
+Job bound(Job job, const Attention& op, const Memory& memory) {
+  job.query = memory[op.query];
+  job.keys = cache_of(memory[op.key]);
+  job.values = cache_of(memory[op.value]);
+  job.mask = memory[op.mask];
+  job.positions = memory[op.positions].as<const int>();
+  job.sinks = memory[op.sinks].as<const float>();
+  if (op.paging) {
+    job.pages.table = memory[op.paging->pages].as<const int>();
+    job.pages.sequences = memory[op.paging->sequences].as<const int>();
+  }
+  return job;
+}
+
+Lowered lower(Context& context, const Attention& op, const Tensor& result) {
+  const auto [batches, tokens, heads, key_size] = op.query.shape().padded();
+  const int64_t value_size = result.shape()[-1];
+  if (!is_readable(op.key) || !is_readable(op.value) ||
+      std::max({op.most_keys(), op.key.shape()[-3], result.shape().rows(), value_size}) > kMostCount) {
+    return std::nullopt;
+  }
+  Job job = describe(op);
+  const int64_t sequences = std::clamp<int64_t>(job.pages.sequence_count, 1, tokens);
+  Form form{std::max(key_size, value_size) <= 64 ? 64 : 128, tokens * job.group > kMostNarrowRows * sequences};
+  form.is_wide = form.is_wide && fits(context, form, key_size);
+  if (!fits(context, form, key_size)) return std::nullopt;
+
+  job.block_heads = std::min(job.group, form.rows());
+  job.block_tokens = form.rows() / job.block_heads;
+  job.token_stride = job.pages.sequence_count > 1 ? 1 : job.block_tokens;
+  job.key_chunks = static_cast<int>(ceil_div(key_size, form.chunk));
+  job.value_chunks = static_cast<int>(ceil_div(value_size, form.chunk));
+  const int64_t blocks_a_start = batches * heads / job.group * ceil_div(job.group, job.block_heads) * job.value_chunks;
+  const int64_t blocks = blocks_a_start * ceil_div(tokens, job.token_stride);
+  const int64_t busy_blocks = blocks_a_start * std::max(ceil_div(tokens, job.block_tokens), sequences);
+  if (blocks <= Context::kCounters) {
+    const int64_t wanted = std::min(int64_t{kBlocksAMultiprocessor} * context.multiprocessors() / busy_blocks,
+                                    op.most_keys() / kTileKeys / form.least_split_tiles());
+    job.splits = static_cast<int>(std::clamp<int64_t>(wanted, 1, form.most_splits()));
+  }
+
+  const Grid grid{dim3(grid_size(blocks), job.splits), kThreads, shared_bytes(form, key_size)};
+  const auto run = [=, &context](const Memory& memory, std::byte* scratch) {
+    Job whole = bound(job, op, memory);
+    whole.result = memory[result];
+    whole.records = reinterpret_cast<float*>(scratch);
+    whole.counters = context.counters();
+    whole.fault = context.fault();
+    launch(context, form, grid, whole);
+  };
+  return Kernel{run, job.splits == 1 ? 0 : result.shape().rows() * job.value_chunks * job.splits * form.record() * 4};
+}
+
+}  // namespace
+}  // namespace attention
+
+Lowered lower(Context& context, const Attention& op, const Tensor& result) {
+  return attention::lower(context, op, result);
+}
+
+}  // namespace nybble::cuda
