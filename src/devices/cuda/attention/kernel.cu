@@ -314,7 +314,7 @@ __device__ void finish(const Job& job, const Place& place, const Row* rows, Warp
 }
 
 template <Form form>
-__global__ void __launch_bounds__(kThreads, form.is_wide ? 2 : 3) attend(const __grid_constant__ Job job) {
+__device__ __forceinline__ void attend_in(const Job& job) {
   __shared__ std::array<Row, form.rows()> rows;
   __shared__ Survey survey;
   allow_next_kernel();
@@ -366,11 +366,17 @@ __global__ void __launch_bounds__(kThreads, form.is_wide ? 2 : 3) attend(const _
   finish<form>(job, place, rows.data(), warp, splits);
 }
 
+// nvcc cannot launch a kernel whose template argument is a struct.
+template <int chunk, bool is_wide>
+__global__ void __launch_bounds__(kThreads, is_wide ? 2 : 3) attend(const __grid_constant__ Job job) {
+  attend_in<Form{chunk, is_wide}>(job);
+}
+
 }  // namespace
 
 void launch(const Context& context, Form form, const Grid& grid, const Job& job) {
-  const auto narrow = form.chunk == 64 ? attend<Form{64, false}> : attend<Form{128, false}>;
-  const auto wide = form.chunk == 64 ? attend<Form{64, true}> : attend<Form{128, true}>;
+  const auto narrow = form.chunk == 64 ? attend<64, false> : attend<128, false>;
+  const auto wide = form.chunk == 64 ? attend<64, true> : attend<128, true>;
   context.launch(form.is_wide ? wide : narrow, grid, job);
 }
 
