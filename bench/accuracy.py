@@ -6,7 +6,6 @@ file and step size. docs/accuracy.md says how to build the program that gives ll
 
 import argparse
 import json
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -15,8 +14,10 @@ from pathlib import Path
 import numpy as np
 from float64_model import Float64Model, relative_error
 from gguf import GGML_QUANT_SIZES, GGUFReader, ReaderTensor
+from numpy.typing import NDArray
+from programs import NYBBLE, ROOT, run
 
-ROOT = Path(__file__).resolve().parents[1]
+Logits = NDArray[np.float32]
 MOST_RATIO = 1.25
 ALWAYS_ENOUGH = 1e-3
 ALL_LAYERS = 999
@@ -26,13 +27,6 @@ OUTLIER_ROWS = {"attn_v": 1, "ffn_up": 4}
 OUTLIER_GAINS = 4
 # Where the F16 scales lie in a block.
 SCALE_OFFSETS = {"Q4_0": [0], "Q5_0": [0], "Q8_0": [0], "Q4_K": [0, 2], "Q5_K": [0, 2], "Q6_K": [208]}
-
-
-def run(*command: object) -> str:
-    result = subprocess.run([str(word) for word in command], capture_output=True, text=True, errors="replace")
-    if result.returncode != 0:
-        sys.exit(f"{command[0]} failed:\n{result.stderr[-2000:]}")
-    return result.stdout
 
 
 def enlarge_row(tensor: ReaderTensor, row: int) -> None:
@@ -75,31 +69,24 @@ def cases(options: argparse.Namespace, folder: Path) -> Iterator[tuple[str, Path
         yield f"outliers {mix}", path, random.integers(0, 4096, options.tokens).tolist()
 
 
+def our_logits(options: argparse.Namespace, path: Path, ids: str, step: int, out: Path) -> Logits:
+    run(options.nybble, "logits", "-m", path, "--device", options.device, "--tokens", ids, "--step", step, "-o", out)
+    return np.asarray(np.load(out)).ravel()
+
+
+def their_logits(options: argparse.Namespace, path: Path, ids: str, step: int, out: Path) -> Logits:
+    run(options.llama_logits, path, ids, step, 0 if options.device in ("cpu", "reference") else ALL_LAYERS, out)
+    return np.fromfile(out, np.float32)
+
+
 def errors(
     options: argparse.Namespace, path: Path, tokens: list[int], folder: Path
 ) -> Iterator[tuple[int, float, float]]:
     """For each step size, our error and llama.cpp's."""
-    exact = Float64Model(path).logits(tokens)
-    ids, ours, theirs = ",".join(map(str, tokens)), folder / "ours.npy", folder / "theirs.f32"
-    gpu_layers = 0 if options.device in ("cpu", "reference") else ALL_LAYERS
+    exact = Float64Model(path).logits(tokens).ravel()
     for step in options.steps or [len(tokens), 8, 1]:
-        run(
-            options.nybble,
-            "logits",
-            "-m",
-            path,
-            "--device",
-            options.device,
-            "--tokens",
-            ids,
-            "--step",
-            step,
-            "-o",
-            ours,
-        )
-        run(options.llama_logits, path, ids, step, gpu_layers, theirs)
-        their_logits = np.fromfile(theirs, np.float32).reshape(exact.shape)
-        yield step, relative_error(np.load(ours), exact), relative_error(their_logits, exact)
+        arguments = options, path, ",".join(map(str, tokens)), step, folder / "logits"
+        yield step, relative_error(our_logits(*arguments), exact), relative_error(their_logits(*arguments), exact)
 
 
 def parse_options() -> argparse.Namespace:
@@ -107,7 +94,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("models", nargs="*", type=Path, help="GGUF files, which are fed the beginning of --text")
     parser.add_argument("--outliers", action="append", default=[], metavar="MIX", help="two generated 8B-shaped layers")
     parser.add_argument("--llama-logits", required=True, type=Path, help="the program built from llama_logits.cpp")
-    parser.add_argument("--nybble", type=Path, default=ROOT / "build/bin/nybble")
+    parser.add_argument("--nybble", type=Path, default=NYBBLE)
     parser.add_argument("--device", default="cpu", help="on a GPU, llama.cpp runs all its layers there too")
     parser.add_argument("--text", type=Path, default=ROOT / "LICENSE")
     parser.add_argument("--tokens", type=int, default=192)

@@ -1,6 +1,7 @@
 """The logits of a llama or gpt2 GGUF file in float64, from NumPy and the gguf package alone."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,8 @@ from gguf import GGUFReader, dequantize
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
+# Decoding is several times quicker in pieces that stay in the cache.
+PIECE_ROWS = 64
 
 
 def relative_error(actual: NDArray[Any], expected: NDArray[Any]) -> float:
@@ -34,11 +37,18 @@ class Float64Model:
         tensor = self.tensors[name]
         return np.asarray(dequantize(tensor.data[rows], tensor.tensor_type), np.float64)
 
+    def matrix(self, name: str) -> Array:
+        pieces = [slice(row, row + PIECE_ROWS) for row in range(0, len(self.tensors[name].data), PIECE_ROWS)]
+        matrix = np.empty(self.tensors[name].shape[::-1])
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda rows: np.copyto(matrix[rows], self.weight(name, rows)), pieces))
+        return matrix
+
     def biased(self, x: Array, name: str) -> Array:
         return x + self.weight(f"{name}.bias") if f"{name}.bias" in self.tensors else x
 
     def linear(self, x: Array, name: str) -> Array:
-        return self.biased(x @ self.weight(f"{name}.weight").T, name)
+        return self.biased(x @ self.matrix(f"{name}.weight").T, name)
 
     def norm(self, x: Array, name: str) -> Array:
         if not self.is_llama:

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what dependencies.txt lists and this machine lacks. Usage: tools/setup.sh [build|test|full|lint]
+# Installs what dependencies.txt lists and this machine lacks. Usage: tools/setup.sh [build|test|full|lint|fuzz]
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -13,6 +13,7 @@ is_present() {
   case $1 in
     py:*) python3 -c "import ${1#py:}" ;;
     *.h | *.hpp) printf '#if !__has_include(<%s>)\n#error\n#endif\n' "$1" | "${CXX:-c++}" -E -x c++ - ;;
+    /*) compgen -G "$1" ;;
     *) has "$1" ;;
   esac &>/dev/null
 }
@@ -68,8 +69,8 @@ install_pinned() {
 }
 
 purpose=${1:-build}
-if [[ ! $purpose =~ ^(build|test|full|lint)$ ]]; then
-  say "the purpose is build, test, full or lint, not '$purpose'"
+if [[ ! $purpose =~ ^(build|test|full|lint|fuzz)$ ]]; then
+  say "the purpose is build, test, full, lint or fuzz, not '$purpose'"
   exit 2
 fi
 

@@ -69,9 +69,6 @@ Model ModelFlags::load() const {
 
   const std::string mix = std::exchange(chosen.quantize, {});
   if (!mix.empty()) checkpoint = quantized(std::move(checkpoint), formats::Mix(mix));
-  std::error_code absent;
-  if (std::filesystem::equivalent(checkpoint.name(), *save, absent))
-    throw UsageError("--save names the model's own file; choose another");
   save_checkpoint(checkpoint, *save, chosen.threads, chosen.progress);
   return Model(*save, chosen);
 }

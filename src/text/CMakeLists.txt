@@ -19,6 +19,7 @@ add_library(nybble_text STATIC
   vocabulary.cpp
   vocabulary_folder.cpp
   vocabulary_gguf.cpp
+  word_pieces.cpp
   word_rules.cpp
   word_splitter.cpp
   $<TARGET_OBJECTS:nybble_jinja>)

@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <optional>
 #include <utility>
 
 #include "base/fail.h"
 #include "text/added_tokens.h"
 #include "text/merger.h"
+#include "text/word_pieces.h"
 #include "text/word_splitter.h"
 
 namespace nybble {
@@ -45,13 +47,20 @@ class Tokenizer::Tables {
       : vocabulary_(validated(std::move(vocabulary))),
         added_(vocabulary_),
         splitter_(vocabulary_.word_patterns),
-        merger_(vocabulary_) {}
+        merger_(vocabulary_) {
+    if (vocabulary_.kind == TokenizerKind::kWordPiece) pieces_.emplace(vocabulary_);
+  }
 
   [[nodiscard]] const Vocabulary& vocabulary() const { return vocabulary_; }
 
   void encode(std::string_view text, std::span<const ByteRange> plain, std::vector<Token>& tokens) const {
     Merger::Scratch scratch;
-    const WordSplitter::Visitor encode_word = [&](std::string_view word) { merger_.encode(word, scratch, tokens); };
+    const WordSplitter::Visitor encode_word = [&](std::string_view word) {
+      if (pieces_)
+        pieces_->encode(word, tokens);
+      else
+        merger_.encode(word, scratch, tokens);
+    };
     size_t done = 0;
     for (const auto& [range, token] : added_.find_all(text, plain)) {
       split_run(normalize(text.substr(done, range.begin - done), done == 0), encode_word);
@@ -64,6 +73,7 @@ class Tokenizer::Tables {
  private:
   [[nodiscard]] std::string normalize(std::string_view run, bool at_start) const {
     if (run.empty()) return {};
+    if (pieces_) return pieces_->normalize(run);
     const bool marks_spaces = vocabulary_.kind == TokenizerKind::kSentencePiece;
     const std::string_view space = marks_spaces ? kSpaceMark : " ";
     std::string text = marks_spaces ? replace_all(run, " ", kSpaceMark) : std::string(run);
@@ -99,6 +109,7 @@ class Tokenizer::Tables {
   AddedTokens added_;
   WordSplitter splitter_;
   Merger merger_;
+  std::optional<WordPieces> pieces_;
 };
 
 Tokenizer::Tokenizer(Vocabulary vocabulary) : tables_(std::make_shared<const Tables>(std::move(vocabulary))) {}
@@ -120,7 +131,7 @@ std::string Tokenizer::piece(Token token) const {
   const TokenType type = vocabulary().types[token];
   if (type == TokenType::kByte) return byte_of_spelling(spelling);
   if (type != TokenType::kNormal && type != TokenType::kUserDefined) return {};
-  if (vocabulary().kind == TokenizerKind::kSentencePiece) return replace_all(spelling, kSpaceMark, " ");
+  if (vocabulary().kind != TokenizerKind::kByteLevel) return replace_all(spelling, kSpaceMark, " ");
   return type == TokenType::kNormal ? bytes_of_spelling(spelling) : spelling;
 }
 

@@ -14,8 +14,6 @@ namespace {
 
 constexpr size_t kMaxCharacterSize = 4;
 
-bool is_continuation(char byte) { return std::countl_one(static_cast<uint8_t>(byte)) == 1; }
-
 const utf8proc_uint8_t* bytes_of(std::string_view text) {
   return reinterpret_cast<const utf8proc_uint8_t*>(text.data());
 }
@@ -77,16 +75,20 @@ std::string_view skip_trailing_space(std::string_view text) {
   return text;
 }
 
+std::u32string decompose(char32_t code) {
+  std::array<utf8proc_int32_t, 4> parts{};  // No canonical decomposition is longer.
+  const auto count = utf8proc_decompose_char(static_cast<utf8proc_int32_t>(code), parts.data(), parts.size(),
+                                             UTF8PROC_DECOMPOSE, nullptr);
+  require(count >= 0 && std::cmp_less_equal(count, parts.size()), "cannot normalize the text");
+  return {parts.begin(), parts.begin() + count};
+}
+
 // utf8proc's one-call form orders accents by a bubble sort, which is quadratic in a long run of them.
 std::string compose(std::string_view text) {
   std::vector<utf8proc_int32_t> codes;
   while (!text.empty()) {
     const Character character = first_character(text);
-    std::array<utf8proc_int32_t, 4> parts{};  // No canonical decomposition is longer.
-    const auto count = utf8proc_decompose_char(static_cast<utf8proc_int32_t>(character.code), parts.data(),
-                                               parts.size(), UTF8PROC_DECOMPOSE, nullptr);
-    require(count >= 0 && std::cmp_less_equal(count, parts.size()), "cannot normalize the text");
-    codes.insert(codes.end(), parts.begin(), parts.begin() + count);
+    for (const char32_t part : decompose(character.code)) codes.push_back(static_cast<utf8proc_int32_t>(part));
     text.remove_prefix(character.size);
   }
   const auto accent_class = [](utf8proc_int32_t code) { return utf8proc_get_property(code)->combining_class; };

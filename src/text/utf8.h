@@ -21,6 +21,8 @@ struct Character {
   bool cut_short = false;  ///< The text ended inside it.
 };
 
+constexpr bool is_continuation(char byte) { return (byte & 0xC0) == 0x80; }
+
 /// Reads from a text that is not empty. A stray byte, or a broken sequence, is one invalid character.
 Character first_character(std::string_view text);
 
@@ -34,6 +36,9 @@ bool is_white_space(char32_t code);
 
 std::string_view skip_leading_space(std::string_view text);
 std::string_view skip_trailing_space(std::string_view text);
+
+/// The canonical parts of one character.
+std::u32string decompose(char32_t code);
 
 /// Unicode's form NFC of valid UTF-8.
 std::string compose(std::string_view text);

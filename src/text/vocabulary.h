@@ -22,6 +22,7 @@ constexpr std::string_view kSpaceMark = "\u2581";
 enum class TokenizerKind : uint8_t {
   kByteLevel,      ///< GPT-2's scheme: merges over bytes, within words that patterns cut out.
   kSentencePiece,  ///< Llama 2's scheme: merges over characters, with byte tokens for the rest.
+  kWordPiece,      ///< BERT's scheme: the longest token that fits, within words.
 };
 
 /// Numbered as in GGUF files.
@@ -48,6 +49,8 @@ struct Vocabulary {
   std::vector<std::string> word_patterns;  ///< Each in turn cuts the text at both ends of its matches.
   bool prefer_whole_words = false;         ///< A word that is a token skips the merges.
   bool compose = false;                    ///< Text is put in Unicode's form NFC first.
+  bool lower_case = false;                 ///< WordPiece only, as is the next.
+  bool strip_accents = false;
   SpacePrefix space_prefix = SpacePrefix::kNever;
   std::vector<Token> absorb_space_before;  ///< Control or user-defined tokens that swallow white space.
   std::vector<Token> absorb_space_after;

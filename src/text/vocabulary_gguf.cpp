@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "base/fail.h"
+#include "text/word_pieces.h"
 #include "text/word_rules.h"
 
 namespace nybble {
@@ -24,6 +25,10 @@ constexpr std::string_view kAddBos = "tokenizer.ggml.add_bos_token";
 constexpr std::string_view kAddEos = "tokenizer.ggml.add_eos_token";
 constexpr std::string_view kAddSpace = "tokenizer.ggml.add_space_prefix";
 constexpr std::string_view kCompose = "tokenizer.ggml.normalizer.nfc";
+constexpr std::string_view kLowerCase = "tokenizer.ggml.normalizer.lowercase";
+constexpr std::string_view kStripAccents = "tokenizer.ggml.normalizer.strip_accents";
+constexpr std::string_view kClassifier = "tokenizer.ggml.cls_token_id";
+constexpr std::string_view kSeparator = "tokenizer.ggml.seperator_token_id";  // So spelled.
 constexpr std::string_view kChatTemplate = "tokenizer.chat_template";
 constexpr std::array<std::string_view, 2> kOtherEnds{"tokenizer.ggml.eot_token_id", "tokenizer.ggml.eom_token_id"};
 
@@ -31,6 +36,9 @@ constexpr std::string_view kOwnMerges = "tokenizer.nybble.merges";
 constexpr std::string_view kOwnPatterns = "tokenizer.nybble.word_patterns";
 constexpr std::string_view kOwnWholeWords = "tokenizer.nybble.prefer_whole_words";
 constexpr std::string_view kOwnSpacePrefix = "tokenizer.nybble.space_prefix";
+
+// In the order of TokenizerKind.
+constexpr std::array<std::string_view, 3> kModelNames{"gpt2", "llama", "bert"};
 
 struct IdKey {
   std::string_view key;
@@ -73,7 +81,6 @@ void read_byte_level(const GgufMetadata& metadata, Vocabulary& vocabulary) {
 }
 
 void read_sentence_piece(const GgufMetadata& metadata, Vocabulary& vocabulary) {
-  vocabulary.kind = TokenizerKind::kSentencePiece;
   if (metadata.contains(kOwnMerges)) {
     vocabulary.merges = metadata.get<Strings>(kOwnMerges);
   } else {
@@ -84,15 +91,25 @@ void read_sentence_piece(const GgufMetadata& metadata, Vocabulary& vocabulary) {
   vocabulary.add_bos = true;
 }
 
+void read_word_piece(const GgufMetadata& metadata, Vocabulary& vocabulary) {
+  vocabulary.word_patterns = {std::string(kWordPiecePattern)};
+  vocabulary.lower_case = metadata.get(kLowerCase, true);
+  vocabulary.strip_accents = metadata.get(kStripAccents, vocabulary.lower_case);
+  vocabulary.space_prefix = SpacePrefix::kEveryRun;
+  vocabulary.bos = read_id(metadata, kClassifier, kNoToken);
+  vocabulary.eos = read_id(metadata, kSeparator, kNoToken);
+  vocabulary.add_bos = vocabulary.add_eos = true;
+}
+
 void read_special_tokens(const GgufMetadata& metadata, Vocabulary& vocabulary) {
   const bool has_defaults = vocabulary.kind == TokenizerKind::kSentencePiece;
   for (const auto& [key, field, fallback] : kIdKeys)
-    vocabulary.*field = read_id(metadata, key, has_defaults ? fallback : kNoToken);
+    vocabulary.*field = read_id(metadata, key, has_defaults ? fallback : vocabulary.*field);
   for (const auto& [key, field] : kListKeys) vocabulary.*field = metadata.get<Tokens>(key, {});
   for (const std::string_view key : kOtherEnds)
     if (const Token end = read_id(metadata, key, kNoToken); end != kNoToken) vocabulary.end_tokens.push_back(end);
   vocabulary.add_bos = metadata.get(kAddBos, vocabulary.add_bos) && vocabulary.bos != kNoToken;
-  vocabulary.add_eos = metadata.get(kAddEos, false) && vocabulary.eos != kNoToken;
+  vocabulary.add_eos = metadata.get(kAddEos, vocabulary.add_eos) && vocabulary.eos != kNoToken;
 }
 
 /// llama.cpp merges SentencePiece by score. Scoring each token by the first merge that makes it keeps their order.
@@ -137,11 +154,12 @@ Vocabulary read_vocabulary(const GgufMetadata& metadata) {
   require(has_vocabulary(metadata), "{}: the file has no vocabulary, so it cannot be used with text",
           metadata.source());
   const auto model = metadata.get<std::string>(kModel);
-  require(model == "gpt2" || model == "llama",
-          R"({}: the tokenizer {:?} ({}) is not supported; "gpt2" and "llama" are)", metadata.source(), model, kModel);
-  Vocabulary vocabulary;
+  const size_t kind = std::ranges::find(kModelNames, model) - kModelNames.begin();
+  require(kind < kModelNames.size(), R"({}: the tokenizer {:?} ({}) is not supported; "gpt2", "llama" and "bert" are)",
+          metadata.source(), model, kModel);
+  Vocabulary vocabulary{.kind = static_cast<TokenizerKind>(kind)};
   read_tokens(metadata, vocabulary);
-  (model == "gpt2" ? read_byte_level : read_sentence_piece)(metadata, vocabulary);
+  std::array{read_byte_level, read_sentence_piece, read_word_piece}[kind](metadata, vocabulary);
   read_special_tokens(metadata, vocabulary);
   vocabulary.compose = metadata.get(kCompose, false);
   vocabulary.prefer_whole_words = metadata.get(kOwnWholeWords, vocabulary.prefer_whole_words);
@@ -158,7 +176,7 @@ Vocabulary read_vocabulary(const GgufMetadata& metadata) {
 void write_vocabulary(const Vocabulary& vocabulary, GgufMetadata& metadata) {
   validate(vocabulary);
   const bool byte_level = vocabulary.kind == TokenizerKind::kByteLevel;
-  metadata.set(kModel, std::string_view(byte_level ? "gpt2" : "llama"));
+  metadata.set(kModel, kModelNames[static_cast<size_t>(vocabulary.kind)]);
   metadata.set(kWordRule, byte_level ? word_rule_name(vocabulary) : "default");
   metadata.set(kTokens, vocabulary.tokens);
   std::vector<int32_t> types(vocabulary.types.size());
@@ -166,6 +184,10 @@ void write_vocabulary(const Vocabulary& vocabulary, GgufMetadata& metadata) {
   metadata.set(kTypes, types);
   if (byte_level) {
     metadata.set(kMerges, vocabulary.merges);
+  } else if (vocabulary.kind == TokenizerKind::kWordPiece) {
+    metadata.set(kLowerCase, vocabulary.lower_case);
+    metadata.set(kStripAccents, vocabulary.strip_accents);
+    if (vocabulary.eos != kNoToken) metadata.set(kSeparator, static_cast<uint32_t>(vocabulary.eos));
   } else {
     metadata.set(kScores, vocabulary.scores.empty() ? scores_from_merges(vocabulary) : vocabulary.scores);
     if (vocabulary.scores.empty()) metadata.set(kOwnMerges, vocabulary.merges);

@@ -44,7 +44,9 @@ def gguf_seeds():
 
 def safetensors_seeds():
     tensors = {"a": ("F32", [2, 2], [0, 16]), "b": ("BF16", [], [16, 18]), "c": ("BOOL", [1, 1, 1, 1, 2], [18, 20])}
-    header = {name: dict(zip(("dtype", "shape", "data_offsets"), entry, strict=True)) for name, entry in tensors.items()}
+    header = {
+        name: dict(zip(("dtype", "shape", "data_offsets"), entry, strict=True)) for name, entry in tensors.items()
+    }
     text = json.dumps(header | {"__metadata__": {"format": "pt"}}).encode()
     yield struct.pack("<Q", len(text)) + text + bytes(20)
     yield json.dumps({"weight_map": {"a": "one.safetensors"}}).encode()
@@ -56,6 +58,7 @@ def tokenizer_models():
     common = {"tokens": tokens, "token_type": [("i", kind) for kind in [2, 3, 3, 4, 6] + [1] * 7]}
     for keys in [
         {"model": "llama", "scores": [("f", -index) for index in range(12)], "add_eos_token": ("?", True)},
+        {"model": "bert", "unknown_token_id": ("I", 0), "cls_token_id": ("I", 1), "seperator_token_id": ("I", 2)},
         {"model": "gpt2", "pre": "tekken", "merges": merges, "bos_token_id": ("I", 1), "normalizer.nfc": ("?", True)},
     ]:
         yield gguf({f"tokenizer.ggml.{key}": value for key, value in (common | keys).items()})

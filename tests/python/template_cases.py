@@ -80,5 +80,3 @@ FAILING_STATEMENTS = [
     "{% set 1 = 1 %}",
     "{% macro f(a) %}{% endmacro %}{{ f(1, 2) }}",
 ]
-
-

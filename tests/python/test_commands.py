@@ -149,7 +149,7 @@ def test_perplexity_and_divergence_match_float64(nybble, tmp_path, pytestconfig)
 def test_saving_over_the_model_is_refused(nybble, tmp_path):
     path = tmp_path / "m.gguf"
     nybble("bench", *TINY, "--save", path, "-p", 0, "-n", 0)
-    assert "--save" in nybble.fails("bench", "-m", path, "--quantize", "Q4_0", "--save", path, status=2)
+    assert "this is the input" in nybble.fails("bench", "-m", path, "--quantize", "Q4_0", "--save", path)
 
 
 def test_devices_says_why_one_is_unusable(nybble):

@@ -7,6 +7,7 @@ import gguf
 import numpy as np
 import pytest
 import safetensors.numpy
+from gguf_files import write_gguf
 
 RANDOM = np.random.default_rng(0)
 ARRAYS = {
@@ -16,18 +17,6 @@ ARRAYS = {
     "long": RANDOM.normal(size=(70, 1001)).astype(np.float32),
     **{f"int{bits}": RANDOM.integers(-100, 100, (2, 3)).astype(f"int{bits}") for bits in (8, 16, 32, 64)},
 }
-
-
-def write_gguf(path, fill=lambda writer: None, arrays=ARRAYS, **options):
-    writer = gguf.GGUFWriter(path, "test", **options)
-    fill(writer)
-    for name, array in arrays.items():
-        writer.add_tensor(name, array)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-    return path
 
 
 def describe(nybble, path):
@@ -45,12 +34,12 @@ def assert_holds(nybble, path, arrays, out):
 
 @pytest.mark.parametrize("alignment", [8, 32, 4096])
 def test_gguf_tensors(nybble, tmp_path, alignment):
-    path = write_gguf(tmp_path / "m.gguf", lambda writer: writer.add_custom_alignment(alignment))
+    path = write_gguf(tmp_path / "m.gguf", ARRAYS, lambda writer: writer.add_custom_alignment(alignment))
     assert_holds(nybble, path, ARRAYS, tmp_path / "t.npy")
 
 
 def test_split_gguf(nybble, tmp_path):
-    write_gguf(tmp_path / "m.gguf", split_max_tensors=3, small_first_shard=True)
+    write_gguf(tmp_path / "m.gguf", ARRAYS, split_max_tensors=3, small_first_shard=True)
     first = tmp_path / "m-00001-of-00004.gguf"
     assert_holds(nybble, first, ARRAYS, tmp_path / "t.npy")
     (tmp_path / "m-00003-of-00004.gguf").unlink()
@@ -72,7 +61,7 @@ def test_every_type_of_metadata(nybble, tmp_path):
         for kind, value in values.items():
             getattr(writer, f"add_{kind}")(kind, value)
 
-    path = write_gguf(tmp_path / "m.gguf", fill)
+    path = write_gguf(tmp_path / "m.gguf", ARRAYS, fill)
     assert describe(nybble, path)["metadata"] == {"general.architecture": "test", **values}
 
 
@@ -81,7 +70,7 @@ def test_output_is_valid_whatever_the_bytes(nybble, tmp_path):
         writer.add_string("KEY!", "VALUE!")
         writer.add_array("numbers", [float("nan"), float("inf"), 1.5])
 
-    path = write_gguf(tmp_path / "m.gguf", fill, {"NAME!": ARRAYS["vector"]})
+    path = write_gguf(tmp_path / "m.gguf", {"NAME!": ARRAYS["vector"]}, fill)
     data = path.read_bytes().replace(b"KEY!", b'\xff"\n\\').replace(b"VALUE!", b"\x1b[2J\xe2\x82")
     path.write_bytes(data.replace(b"NAME!", b"\xc2\x9b\r\0\x80"))
     description = describe(nybble, path)
@@ -117,7 +106,7 @@ def test_safetensors_whole_and_sharded(nybble, tmp_path):
 
 
 def test_a_failed_save_harms_nothing(nybble, tmp_path):
-    path = write_gguf(tmp_path / "m.gguf")
+    path = write_gguf(tmp_path / "m.gguf", ARRAYS)
     before = path.read_bytes()
     assert "this is the input" in nybble.fails("inspect", path, "--tensor", "vector", "--out", path)
     assert "'other'" in nybble.fails("inspect", path, "--tensor", "other", "--out", tmp_path / "t.npy")

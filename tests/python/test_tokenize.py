@@ -5,8 +5,19 @@ import random
 import unicodedata
 
 import pytest
+from gguf_files import write_gguf
 from text_driver import ask_one
-from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, processors, trainers
+from tokenizers import (
+    AddedToken,
+    BertWordPieceTokenizer,
+    Regex,
+    Tokenizer,
+    decoders,
+    models,
+    normalizers,
+    processors,
+    trainers,
+)
 from tokenizers import pre_tokenizers as pre
 
 LLAMA3 = (
@@ -133,7 +144,7 @@ def test_one_character_200_000_times(nybble, folder):
     assert ask_one(nybble, model=folder, texts=texts)["ids"] == expected
 
 
-@pytest.mark.parametrize("name", ["gpt-2", "llama-spm"])
+@pytest.mark.parametrize("name", ["gpt-2", "llama-spm", "bert-bge"])
 def test_llama_cpp_test_files(nybble, shared_data, name, tmp_path):
     model = shared_data / f"tokenizers/ggml-vocab-{name}.gguf"
     texts = model.with_suffix(".gguf.inp").read_bytes().decode().split("\n__ggml_vocab_test__\n")[:-1]
@@ -141,6 +152,31 @@ def test_llama_cpp_test_files(nybble, shared_data, name, tmp_path):
     assert ask_one(nybble, model=model, texts=texts, special=False)["ids"] == expected
     (tmp_path / "text").write_bytes(texts[-1].encode())
     assert json.loads(nybble("tokenize", "-m", model, "--file", tmp_path / "text", "--no-special")) == expected[-1]
+
+
+@pytest.mark.parametrize("lower_case", [True, False])
+def test_word_pieces_agree_with_tokenizers(nybble, tmp_path, lower_case):
+    reference = BertWordPieceTokenizer(lowercase=lower_case)
+    reference.train_from_iterator(random_texts(0, 300, []), vocab_size=1500, limit_alphabet=200, show_progress=False)
+    words = [reference.id_to_token(token) for token in range(reference.get_vocab_size())]
+    special = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+    reference.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
+
+    def fill(writer):
+        writer.add_tokenizer_model("bert")
+        writer.add_token_list(special + [word[2:] if word.startswith("##") else f"▁{word}" for word in words[5:]])
+        writer.add_token_types([3] * 5 + [1] * len(words[5:]))
+        writer.add_unk_token_id(1)
+        writer.add_bos_token_id(2)
+        writer.add_sep_token_id(3)
+        writer.add_bool("tokenizer.ggml.normalizer.lowercase", lower_case)
+
+    # GGUF's spelling cannot tell a space mark in the text from the start of a word.
+    texts = [text.replace("▁", "") for text in random_texts(1, 400, special)] + ["e" * 100, "e" * 101, "e" * 200_000]
+    reply = ask_one(nybble, model=write_gguf(tmp_path / "v.gguf", {}, fill), texts=texts, save=tmp_path / "again.gguf")
+    for text, ids in zip(texts, reply["ids"], strict=True):
+        assert ids == reference.encode(text).ids, ascii(text)
+    assert ask_one(nybble, model=tmp_path / "again.gguf", texts=texts) == reply
 
 
 @pytest.mark.full
