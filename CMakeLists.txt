@@ -44,6 +44,7 @@ add_subdirectory(src/models)
 add_subdirectory(src/engine)
 
 add_subdirectory(apps/cli)
+add_subdirectory(bindings/ggml)
 add_subdirectory(bench)
 add_subdirectory(examples)
 

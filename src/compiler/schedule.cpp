@@ -10,9 +10,15 @@ namespace {
 // Each pattern sweeps the whole graph before the next, so the earlier ones have first choice.
 constexpr std::array<Pattern, 4> kFusions = {fuse_projections, fuse_epilogue, fuse_norm, fuse_maps};
 
+/// Arrays over memory that another library has laid out may overlap each other.
+bool overlap(const Node* a, const Node* b) {
+  if (a == b || !a->is_stored() || !b->is_stored()) return a == b;
+  return a->buffer.get() < b->buffer.get() + b->bytes() && b->buffer.get() < a->buffer.get() + a->bytes();
+}
+
 bool share_memory(const std::vector<Tensor>& some, const std::vector<Tensor>& others) {
   const auto owner = [](const Tensor& tensor) { return tensor.node().owner; };
-  return std::ranges::find_first_of(some, others, {}, owner, owner) != some.end();
+  return std::ranges::find_first_of(some, others, overlap, owner, owner) != some.end();
 }
 
 /// Whether it matters which of two steps runs first.

@@ -1,0 +1,172 @@
+// Norms, products, attention and recurrent layers.
+#include <algorithm>
+
+#include "rules/rule.h"
+
+namespace nybble::ggml {
+namespace {
+
+Tensor product(const Call& call) {
+  const Tensor weight = call.translator.read_weight(*call.node.src[0], 2);
+  return linear(call[1], weight.shape().rank() < 2 ? with_rank(weight, 2) : weight);
+}
+
+/// Gives `choose(ids)` [tokens, used, width], with zeros where an id is -1. A router's own choices never are.
+template <class Choose>
+Tensor by_expert(const Call& call, const Choose& choose) {
+  const Tensor ids = call.source(2, 2);
+  const std::string_view maker = ggml_op_name(root_of(*call.node.src[2]).op);
+  if (maker == "ARGSORT" || maker == "TOP_K") return choose(ids);
+  const Tensor is_chosen = step(ids + 1).reshape({ids.shape()[0], ids.shape()[1], 1});
+  return choose(cast(relu(ids), Type::I32)) * is_chosen;
+}
+
+Tensor expert_product(const Call& call) {
+  const Tensor weights = with_rank(call.translator.read_weight(*call.node.src[0], 3), 3);
+  Tensor x = call.source(1, 3);
+  if (const int64_t used = call.shape()[-2]; x.shape()[1] != 1 && x.shape()[1] != used)
+    x = repeat_to(x, x.shape().with(1, used));
+  return by_expert(call, [&](const Tensor& ids) { return expert_linear(x, weights, ids); });
+}
+
+Tensor expert_bias(const Call& call) {
+  return call.f32(0) + by_expert(call, [&](const Tensor& ids) { return get_rows(call.source(1, 2), ids); });
+}
+
+/// The host may pad a mask with more rows than there are tokens.
+Tensor mask_for(const Tensor& mask, int64_t tokens) {
+  return mask && mask.shape()[-2] > tokens ? mask.slice(-2, 0, tokens) : mask;
+}
+
+Tensor soft_max(const Call& call) {
+  return softmax(call[0], {call.real(0), mask_for(call[1], call.shape()[-2]), call.real(1), call.source(2, 1)});
+}
+
+Tensor flash_attention(const Call& call) {
+  const auto by_token = [&](int index) { return call.source(index).transpose(1, 2); };
+  return attention(cast(by_token(0), Type::F32), by_token(1), by_token(2),
+                   {.scale = call.real(0),
+                    .mask = mask_for(call[3], call.shape()[-3]),
+                    .soft_cap = call.real(2),
+                    .max_bias = call.real(1),
+                    .sinks = call.source(4, 1)});
+}
+
+Rotation angles(const Call& call) {
+  const int mode = call.integer(2);
+  const int64_t pairs = mode == GGML_ROPE_TYPE_VISION ? call.integer(1) : call.integer(1) / 2;
+  FrequencyOptions options{.base = call.real(5),
+                           .scale = call.real(6),
+                           .yarn = {call.real(7), call.integer(4), call.real(9), call.real(10), call.integer(3) == 0}};
+  if ((mode & GGML_ROPE_TYPE_MROPE) != 0)
+    options.sections = {call.integer(11), call.integer(12), call.integer(13), call.integer(14)};
+  if (mode == GGML_ROPE_TYPE_IMROPE) options.sectioning = Sectioning::kInterleaved;
+  if (mode == GGML_ROPE_TYPE_VISION) options.sectioning = Sectioning::kRestarting;
+
+  const auto [values, magnitude] = rope_frequencies(pairs, options);
+  const int64_t sections = std::max<int64_t>(std::ssize(options.sections), 1);
+  Tensor frequencies = call.translator.storage().constant({sections, pairs}, values);
+  if (call[2]) frequencies = frequencies / call.source(2, 1).slice(0, 0, pairs);
+  return rotation(call[1].reshape({sections, -1}), frequencies, magnitude * call.real(8));
+}
+
+template <bool backward>
+Tensor turn(const Call& call) {
+  Rotation& shared = call.translator.rotation_for(call.node);
+  if (!shared.cos) shared = angles(call);
+  const Rotation by = backward ? inverse(shared) : shared;
+  const Pairing pairing = call.integer(2) == GGML_ROPE_TYPE_NORMAL ? Pairing::kAdjacent : Pairing::kHalves;
+  const Tensor x = call.f32(0, 4);
+  const int64_t skipped = call.integer(15);
+  if (skipped == 0) return rope(x, by, pairing);
+  return concat({x.slice(-1, 0, skipped), rope(x.slice(-1, skipped, x.shape()[-1]), by, pairing)}, -1);
+}
+
+/// The output and then the states, as one row that is as long as the node. Snapshots that do not exist are zeros.
+Tensor joined(const Call& call, const Recurrent& result) {
+  const auto& [output, state] = result;
+  const int64_t filled = output.shape().elements() + state.shape().elements();
+  const int64_t missing = call.shape().elements() - filled;
+  const bool is_joined = output.node().owner == state.node().owner && state.is_contiguous();
+  const Tensor both = is_joined ? output.as_strided({filled}, contiguous_strides(Type::F32, {filled}))
+                                : concat({output.reshape({-1}), state.reshape({-1})}, 0);
+  return missing == 0 ? both : pad(both, {{0, missing}});
+}
+
+int64_t snapshots(const Call& call, const Tensor& value) {
+  return std::clamp<int64_t>(call.integer(0), 1, std::max<int64_t>(value.shape()[1], 1));
+}
+
+Tensor selective_scan(const Call& call) {
+  const Tensor x = call.source(1);
+  return joined(call, ssm_scan(x, call.source(2, 3), call.source(3, 2), call.source(4), call.source(5), call.source(0),
+                               {call.source(6, 1), snapshots(call, x)}));
+}
+
+Tensor delta_net(const Call& call) {
+  const Tensor value = call.source(2);
+  const auto [sequences, tokens, heads, size] = value.shape().padded();
+  return joined(
+      call, gated_delta_net(call.source(0), call.source(1), value, call.source(3),
+                            call[4].reshape({sequences, tokens, heads}),
+                            call[5].reshape({sequences, heads, size, size}), {.snapshots = snapshots(call, value)}));
+}
+
+/// The sources of the linear attentions, whose tokens come one sequence after another.
+struct Sequences {
+  Sequences(const Call& given, int state_index) : call(given) {
+    const Shape keys = shape_of(*call.node.src[0]);
+    const int64_t count = call.node.src[state_index]->ne[1];
+    shape = {count, keys[-3] / count, keys[-2], keys[-1]};
+    state = call[state_index].reshape({count, keys[-2], keys[-1], keys[-1]});
+  }
+  Tensor operator[](int index) const { return call[index].reshape(shape); }
+
+  Call call;
+  Shape shape;
+  Tensor state;
+};
+
+constexpr Rule kRules[] = {
+    {"NORM", 1, 1, [](const Call& call) { return layer_norm(call.f32(0), {}, {}, call.real(0)); }},
+    {"RMS_NORM", 1, 1, [](const Call& call) { return rms_norm(call.f32(0), {}, call.real(0)); }},
+    {"L2_NORM", 1, 1, [](const Call& call) { return l2_norm(call.f32(0), call.real(0)); }},
+    {"GROUP_NORM", 1, 2, [](const Call& call) { return group_norm(call.f32(0, 4), call.integer(0), call.real(1)); }},
+
+    // The parameters of products, and the last two of attention, are hints.
+    {"MUL_MAT", 2, 4, product},
+    {"MUL_MAT_ID", 3, 4, expert_product},
+    {"ADD_ID", 3, 0, expert_bias},
+    {"OUT_PROD", 2, 0, [](const Call& call) { return sum_of_outer(call.source(1), call.source(0)); }},
+    {"SOLVE_TRI", 2, 0, [](const Call& call) { return solve_triangular(call.source(0), call.source(1)); }},
+
+    {"SOFT_MAX", 3, 2, soft_max},
+    {"FLASH_ATTN_EXT", 5, 5, flash_attention},
+    {"ROPE", 3, 16, turn<false>},
+    {"ROPE_BACK", 3, 16, turn<true>},
+
+    {"SSM_CONV", 2, 0, [](const Call& call) { return ssm_conv(call.source(0, 3), call.source(1, 2)); }},
+    {"SSM_SCAN", 7, 1, selective_scan},
+    {"GATED_DELTA_NET", 6, 1, delta_net},
+    {"GATED_LINEAR_ATTN", 5, 1,
+     [](const Call& call) {
+       const Sequences in(call, 4);
+       return joined(call, gated_linear_attention(in[2], in[0], in[1], in[3], in.state, call.real(0)));
+     }},
+    {"RWKV_WKV6", 6, 0,
+     [](const Call& call) {
+       const Sequences in(call, 5);
+       return joined(call, rwkv6(in[2], in[0], in[1], in[4], call[3].reshape({in.shape[2], -1}), in.state));
+     }},
+    {"RWKV_WKV7", 7, 0,
+     [](const Call& call) {
+       const Sequences in(call, 6);
+       return joined(call, rwkv7(in[0], in[2], in[3], in[1], in[4], in[5], in.state));
+     }},
+};
+
+}  // namespace
+
+std::span<const Rule> layer_rules() { return kRules; }
+
+}  // namespace nybble::ggml

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string_view>
+
+struct ggml_backend_reg;
+
+namespace nybble::ggml {
+
+/// The tables of functions that a host calls, laid out as one set of ggml's headers has them.
+struct Tables {
+  // The first and the last version of ggml that they fit, without the number of the patch.
+  std::string_view oldest;
+  std::string_view newest;
+  ggml_backend_reg* (*registration)();
+};
+
+/// tables.cpp is compiled once for each set of headers, and each time it defines one of these.
+template <int index>
+Tables tables();
+
+}  // namespace nybble::ggml
