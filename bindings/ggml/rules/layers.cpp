@@ -52,6 +52,15 @@ Tensor flash_attention(const Call& call) {
                     .sinks = call.source(4, 1)});
 }
 
+/// For sparse attention: each key's score is a weighted sum over the heads of relu(query . key), plus the mask.
+Tensor key_scores(const Call& call) {
+  const Tensor query = call.source(0);
+  const auto [batch, tokens, heads, size] = query.shape().padded();
+  const Tensor dots = linear(query, call.source(1).transpose(1, 2));
+  const Tensor scores = sum(relu(dots) * call[2].reshape({batch, tokens, heads, 1}), 2);
+  return scores.reshape(call.shape()) + repeat_to(call[3], call.shape());
+}
+
 Rotation angles(const Call& call) {
   const int mode = call.integer(2);
   const int64_t pairs = mode == GGML_ROPE_TYPE_VISION ? call.integer(1) : call.integer(1) / 2;
@@ -142,6 +151,7 @@ constexpr Rule kRules[] = {
 
     {"SOFT_MAX", 3, 2, soft_max},
     {"FLASH_ATTN_EXT", 5, 5, flash_attention},
+    {"LIGHTNING_INDEXER", 4, 0, key_scores},
     {"ROPE", 3, 16, turn<false>},
     {"ROPE_BACK", 3, 16, turn<true>},
 

@@ -24,6 +24,19 @@ Tensor columns(const Call& call) {
   return im2col(with_rank(x, 3), window(call, 1), {steps[1]});
 }
 
+/// The host gives one place even to a window that is a little larger than the padded image.
+Tensor convolution(const Call& call) {
+  const Steppings steps = steppings(call, 2);
+  const Shape taps = window(call, 2);
+  const Tensor x = call.source(1);
+  const auto overhang = [&](int axis) {
+    const int64_t reach = (taps[axis] - 1) * steps[axis].dilation + 1;
+    return std::max<int64_t>(reach - x.shape()[2 + axis] - 2 * steps[axis].padding, 0);
+  };
+  const bool fits = overhang(0) + overhang(1) == 0;
+  return convolve(fits ? x : pad(x, {{0, overhang(0)}, {0, overhang(1)}}), call.source(0), steps);
+}
+
 /// `rank` sizes of the window, then as many strides and paddings, follow the kind of pool.
 template <int rank>
 Tensor pool(const Call& call) {
@@ -48,7 +61,7 @@ constexpr Rule kRules[] = {
        const Tensor x = call.source(0, 3);
        return col2im(x, {x.shape()[-1] / call.integer(1)}, {{call.integer(0), call.integer(2)}});
      }},
-    {"CONV_2D", 2, 6, [](const Call& call) { return convolve(call.source(1), call.source(0), steppings(call, 2)); }},
+    {"CONV_2D", 2, 6, convolution},
     {"CONV_3D", 2, 12,
      [](const Call& call) { return convolve_3d(call.source(1), call.source(0), call.integer(9), steppings(call, 3)); }},
     {"CONV_2D_DW", 2, 6,
