@@ -1,1 +1,1 @@
-target_sources(nybble_tensor PRIVATE backend.cpp device.cpp host_bandwidth.cpp host_memory.cpp registry.cpp)
+target_sources(nybble_tensor PRIVATE axes.cpp backend.cpp device.cpp host_bandwidth.cpp host_memory.cpp registry.cpp)

@@ -27,6 +27,7 @@ Cases conformance_cases() {
 
 Cases timed_cases() {
   Cases cases;
+  add_timed_elementwise_cases(cases);
   add_timed_cases(cases);
   add_timed_array_cases(cases);
   add_timed_recurrent_cases(cases);

@@ -62,6 +62,7 @@ void add_projection_cases(Cases& cases);
 void add_attention_cases(Cases& cases);
 void add_block_cases(Cases& cases);
 void add_hard_cases(Cases& cases);
+void add_timed_elementwise_cases(Cases& cases);
 void add_timed_cases(Cases& cases);
 void add_shaping_cases(Cases& cases);
 void add_reduction_cases(Cases& cases);

@@ -1,5 +1,5 @@
 // Every scalar function, and the ways in which a Map's operands can lie.
-#include "check/cases.h"
+#include "check/cases/parts.h"
 
 namespace nybble::check {
 namespace {
@@ -145,6 +145,18 @@ void add_elementwise_cases(Cases& cases) {
   for (const Binary& binary : kBinary) add_binary(cases, binary);
   for (const Unary& unary : kUnary) add_unary(cases, unary);
   add_chains(cases);
+}
+
+void add_timed_elementwise_cases(Cases& cases) {
+  for (const Binary& binary : kBinary)
+    cases.add(binary.name, "F32", [=](Builder& b) { return binary.apply(large(b), large(b)); });
+  for (const Unary& unary : kUnary)
+    cases.add(unary.name, "F32", [=](Builder& b) { return unary.apply(large(b, Type::F32, unary.range)); });
+  cases.add("add", "F16", [](Builder& b) { return large(b, Type::F16) + large(b, Type::F16); });
+  cases.add("multiply", "by a row", [](Builder& b) { return large(b) * b.array({kLargeWidth}); });
+  cases.add("divide", "by a column", [](Builder& b) { return large(b) / b.array({b.many_rows(), 1}); });
+  cases.add("silu", "BF16", [](Builder& b) { return silu(large(b, Type::BF16)); });
+  cases.add("gate", "silu", [](Builder& b) { return silu(large(b)) * large(b); });
 }
 
 }  // namespace nybble::check

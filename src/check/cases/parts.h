@@ -8,6 +8,12 @@ namespace nybble::check {
 /// Token counts on both sides of each point at which some device changes kernels.
 inline constexpr std::array<int64_t, 14> kTokenCounts = {1, 2, 4, 7, 8, 9, 16, 17, 32, 33, 64, 65, 130, 300};
 
+inline constexpr int64_t kLargeWidth = 4096;
+/// For timing: too large for the device's caches.
+inline Tensor large(Builder& b, Type type = Type::F32, Range range = {}) {
+  return b.array({b.many_rows(), kLargeWidth}, type, range);
+}
+
 inline Tensor gain(Builder& b, int64_t width) { return b.array({width}, Type::F32, Range{0.5F, 1.5F}); }
 
 inline Rotation random_rotation(Builder& b, int64_t tokens, int64_t pairs) {

@@ -4,26 +4,6 @@
 namespace nybble::check {
 namespace {
 
-constexpr int64_t kWidth = 4096;
-
-Tensor large(Builder& b, Type type = Type::F32) { return b.array({b.many_rows(), kWidth}, type); }
-
-void add_maps(Cases& cases) {
-  cases.add("add", "F32", [](Builder& b) { return large(b) + large(b); });
-  cases.add("add", "F16", [](Builder& b) { return large(b, Type::F16) + large(b, Type::F16); });
-  cases.add("multiply", "by a row", [](Builder& b) { return large(b) * b.array({kWidth}); });
-  cases.add("divide", "by a column", [](Builder& b) { return large(b) / b.array({b.many_rows(), 1}); });
-  cases.add("scale", "F32", [](Builder& b) { return large(b) * 2; });
-  cases.add("exp", "F32", [](Builder& b) { return exp(large(b)); });
-  cases.add("sin", "F32", [](Builder& b) { return sin(large(b)); });
-  cases.add("tanh", "F32", [](Builder& b) { return tanh(large(b)); });
-  cases.add("softplus", "F32", [](Builder& b) { return softplus(large(b)); });
-  cases.add("gelu_erf", "F32", [](Builder& b) { return gelu_erf(large(b)); });
-  cases.add("gelu", "F32", [](Builder& b) { return gelu(large(b)); });
-  cases.add("silu", "BF16", [](Builder& b) { return silu(large(b, Type::BF16)); });
-  cases.add("gate", "silu", [](Builder& b) { return silu(large(b)) * large(b); });
-}
-
 void add_copies(Cases& cases) {
   cases.add("copy", "contiguous", [](Builder& b) { return copy(large(b)); });
   cases.add("copy", "transposed", [](Builder& b) { return copy(large(b).transpose()); });
@@ -33,7 +13,7 @@ void add_copies(Cases& cases) {
     cases.add("cast", fmt::format("to {}", type), [=](Builder& b) { return cast(large(b), type); });
     cases.add("cast", fmt::format("from {}", type), [=](Builder& b) { return cast(large(b, type), Type::F32); });
     cases.add("get_rows", name(type), [=](Builder& b) {
-      return get_rows(b.weight({b.many_rows(), kWidth}, type), b.distinct_indices({b.many_rows()}, b.many_rows()));
+      return get_rows(b.weight({b.many_rows(), kLargeWidth}, type), b.distinct_indices({b.many_rows()}, b.many_rows()));
     });
     cases.add("set_rows", name(type), [=](Builder& b) {
       return set_rows(large(b, type), b.distinct_indices({b.many_rows()}, b.many_rows()), large(b));
@@ -47,7 +27,7 @@ void add_rows(Cases& cases) {
               [=](Builder& b) { return rms_norm(large(b).reshape({-1, width}), gain(b, width)); });
   }
   cases.add("layer_norm", "rows of 4096",
-            [](Builder& b) { return layer_norm(large(b), gain(b, kWidth), b.array({kWidth})); });
+            [](Builder& b) { return layer_norm(large(b), gain(b, kLargeWidth), b.array({kLargeWidth})); });
   for (const Pairing pairing : {Pairing::kAdjacent, Pairing::kHalves}) {
     cases.add("rope", pairing == Pairing::kAdjacent ? "adjacent" : "halves", [=](Builder& b) {
       const Shape angles = {b.many_rows(), 64};
@@ -59,10 +39,10 @@ void add_rows(Cases& cases) {
 void add_product(Cases& cases, Type type, int64_t tokens) {
   cases.add("linear", fmt::format("{}, {} tokens", type, tokens), [=](Builder& b) {
     // A few tokens stream a matrix too large for any cache. Many are bound by arithmetic, and need less.
-    const int64_t bytes = b.many_rows() * kWidth * 4;
-    const int64_t outputs = tokens > 64 ? b.many_rows() / 2 : bytes / byte_size(type, kWidth) / 1024 * 1024;
-    b.count_multiplications(tokens * outputs * kWidth);
-    return linear(b.array({tokens, kWidth}), b.weight({outputs, kWidth}, type));
+    const int64_t bytes = b.many_rows() * kLargeWidth * 4;
+    const int64_t outputs = tokens > 64 ? b.many_rows() / 2 : bytes / byte_size(type, kLargeWidth) / 1024 * 1024;
+    b.count_multiplications(tokens * outputs * kLargeWidth);
+    return linear(b.array({tokens, kLargeWidth}), b.weight({outputs, kLargeWidth}, type));
   });
 }
 
@@ -80,7 +60,6 @@ void add_attention(Cases& cases, Type type, std::string_view name, int64_t seque
 }  // namespace
 
 void add_timed_cases(Cases& cases) {
-  add_maps(cases);
   add_copies(cases);
   add_rows(cases);
   for (const Type type : weight_types()) add_product(cases, type, 1);

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "devices/cpu/vector/moves.h"
 #include "formats/plain.h"
 #include "formats/rounding.h"
 
@@ -56,9 +57,10 @@ void Machine::write(const Operand& operand, std::byte* row, Range columns, const
   const Type type = operand.type;
   const int64_t count = columns.size();
   if (is_quantized(type)) {
-    if (formats::round_blocks(type, values, count, row + byte_size(type, columns.first))) return;
-    return encode(type, std::span(values, count),
-                  std::span(row + byte_size(type, columns.first), byte_size(type, count)));
+    std::byte* blocks = row + byte_size(type, columns.first);
+    if (type == Type::Q8_0) return kernels<MoveKernels>(isa).round_to_bytes(values, count, blocks);
+    if (formats::round_blocks(type, values, count, blocks)) return;
+    return encode(type, std::span(values, count), std::span(blocks, byte_size(type, count)));
   }
   const int64_t stride = operand.strides[3];
   std::byte* to = row + columns.first * stride;

@@ -1,79 +1,37 @@
 // Element-wise chains. A piece of a row goes through the whole chain, a link at a time, while it is in the first cache.
 #include "graph/ops/map.h"
 
+#include "backend/axes.h"
 #include "devices/cpu/lower.h"
+#include "devices/cpu/vector/moves.h"
 
 namespace nybble::cpu {
 namespace {
 
 // Whole blocks of every format, and long enough to hide the cost of choosing each link's function.
 constexpr int64_t kPiece = 1024;
-// A transposed operand is walked in squares, so that each of its cache lines is fetched once.
-constexpr int64_t kSquare = 64;
+// The side of the squares in which a transposed input is turned. Memory needs runs this long, and the second cache
+// holds the square.
+constexpr int64_t kSquare = 256;
 
-/// The result, the source, and each link's other argument, with as few and as long rows as they all allow.
-class Operands {
- public:
-  Operands(const Map& map, const Memory& memory, const Tensor& result)
-      : count_(2 + map.links.size()), all_{memory[result], memory[map.source].broadcast()}, sizes_(all_[0].sizes) {
-    for (size_t i = 0; i < map.links.size(); ++i) all_[2 + i] = memory[map.links[i].other].broadcast();
-    for (int outer = 2, inner = 3; outer >= 0; --outer) {
-      if (sizes_[outer] == 1) continue;
-      if (sizes_[inner] > 1 && continues(outer, inner)) {
-        sizes_[inner] *= std::exchange(sizes_[outer], 1);
-      } else {
-        swap_axes(outer, sizes_[inner] == 1 ? inner : --inner);
-      }
-    }
-    const bool has_blocks = is_quantized(all_[0].type) || is_quantized(all_[1].type);
-    if (!has_blocks && sizes_[3] < 8 && sizes_[2] > sizes_[3]) swap_axes(2, 3);
-  }
+/// The result, the source, and each link's other argument.
+using Operands = std::array<Operand, 2 + Map::kMaxLinks>;
 
-  const Axes& sizes() const { return sizes_; }
-  const Operand& result() const { return all_[0]; }
-  const Operand& source() const { return all_[1]; }
-  const Operand& other(size_t link) const { return all_[2 + link]; }
-
-  bool has_transposed() const {
-    return sizes_[2] > 1 && std::any_of(all_.begin(), all_.begin() + count_, [](const Operand& operand) {
-             return operand.strides[2] != 0 && operand.strides[2] < operand.strides[3];
-           });
-  }
-
- private:
-  /// Whether a step along `outer` is a step past the end of `inner`, in every operand.
-  bool continues(int outer, int inner) const {
-    return std::all_of(all_.begin(), all_.begin() + count_, [&](const Operand& operand) {
-      const int64_t steps = inner == 3 ? sizes_[3] / info(operand.type).block_size : sizes_[inner];
-      return operand.strides[outer] == operand.strides[inner] * steps;
-    });
-  }
-
-  void swap_axes(int a, int b) {
-    std::swap(sizes_[a], sizes_[b]);
-    for (Operand& operand : all_) std::swap(operand.strides[a], operand.strides[b]);
-  }
-
-  size_t count_;
-  std::array<Operand, 2 + Map::kMaxLinks> all_;
-  Axes sizes_;
-};
-
-void map_piece(const Machine& machine, const Map& map, const Operands& operands, const RowIndex& at, Range columns) {
-  const Operand& source = operands.source();
-  const Operand& result = operands.result();
-  std::byte* result_row = row_at(result, at);
+void map_piece(const Machine& machine, const Map& map, const Operands& operands, int64_t row, Range columns) {
+  const Operand& result = operands[0];
+  const Operand& source = operands[1];
+  std::byte* result_row = result.row(0, 0, row);
   if (map.links.empty() && source.type == result.type)
-    return copy_columns(source, row_at(source, at), result, result_row, columns);
+    return copy_columns(source, source.row(0, 0, row), result, result_row, columns);
 
   alignas(64) float buffer[kPiece];
   alignas(64) float other_buffer[kPiece];
   float* last = Machine::place(result, result_row, columns, buffer);
-  const float* values = machine.read(source, row_at(source, at), columns, map.links.empty() ? last : buffer);
+  const float* values = machine.read(source, source.row(0, 0, row), columns, map.links.empty() ? last : buffer);
   for (size_t i = 0; i < map.links.size(); ++i) {
     const Map::Link& link = map.links[i];
-    const Operand& other = operands.other(i);
-    const float* others = other ? machine.read(other, row_at(other, at), columns, other_buffer) : nullptr;
+    const Operand& other = operands[2 + i];
+    const float* others = other ? machine.read(other, other.row(0, 0, row), columns, other_buffer) : nullptr;
     float* next = i + 1 == map.links.size() ? last : buffer;
     if (link.other_first) std::swap(values, others);
     machine.functions.apply(link.scalar, values, others, next, columns.size());
@@ -82,21 +40,102 @@ void map_piece(const Machine& machine, const Map& map, const Operands& operands,
   machine.write(result, result_row, columns, values);
 }
 
-void run(Machine& machine, const Map& map, const Operands& operands) {
-  const Axes& sizes = operands.sizes();
-  const int64_t width = std::min(sizes[3], operands.has_transposed() ? kSquare : kPiece);
-  const int64_t height = std::min(sizes[2], operands.has_transposed() ? kSquare : kPiece / width);
-  const int64_t across = ceil_div(sizes[3], width);
-  const Axes bands{sizes[0], sizes[1], ceil_div(sizes[2], height)};
-  machine.for_ranges(bands[0] * bands[1] * bands[2] * across, width * height, [&](Range tiles, int /*thread*/) {
-    for (int64_t tile = tiles.first; tile < tiles.end; ++tile) {
-      const auto [i0, i1, band] = row_index(bands, tile / across);
-      const Range rows = piece(band, height, sizes[2]);
-      const Range columns = piece(tile % across, width, sizes[3]);
-      for (int64_t row = rows.first; row < rows.end; ++row) map_piece(machine, map, operands, {i0, i1, row}, columns);
+/// Cuts a Map's tensors into tiles, with as few and as long rows as they all allow.
+class Tiles {
+ public:
+  Tiles(const Map& map, const Tensor& result) : tensors_(map.inputs()) {
+    tensors_.insert(tensors_.begin(), result);
+    std::vector<Operand*> given;
+    for (size_t i = 0; i < tensors_.size(); ++i) {
+      if (const Tensor& tensor = tensors_[i]) {
+        operands_[i] =
+            stretched({nullptr, tensor.shape().padded(), tensor.strides(), tensor.type()}, result.shape().padded());
+        given.push_back(&operands_[i]);
+      }
     }
-  });
-}
+    simplify_axes(given);
+    // Calling each function for a few elements would cost more than strides do.
+    if (!is_quantized(result.type()) && !is_quantized(map.source.type()) && sizes()[3] < 8 && sizes()[2] > sizes()[3])
+      swap_axes(2, 3);
+    find_transposed();
+    width_ = std::min(sizes()[3], transposed_ > 0 ? kSquare : kRowPieces * kPiece);
+    height_ = std::min(sizes()[2], transposed_ > 0 ? kSquare : ceil_div(kPiece, width_));
+  }
+
+  int64_t scratch_bytes() const { return transposed_ > 0 ? padded(height_ * turned_stride()) : 0; }
+
+  void run(Machine& machine, const Map& map, const Memory& memory, std::byte* scratch) const {
+    Operands operands = operands_;
+    for (size_t i = 0; i < tensors_.size(); ++i) operands[i].data = memory[tensors_[i]].data;
+    const int64_t across = ceil_div(sizes()[3], width_);
+    // Where heads and tokens have changed places, going along the source's nearer axis keeps both sides in runs.
+    const bool is_crossed = operands[1].strides[1] < operands[1].strides[2];
+    Axes bands{sizes()[0], sizes()[1], ceil_div(sizes()[2], height_)};
+    if (is_crossed) std::swap(bands[1], bands[2]);
+    machine.for_each(bands[0] * bands[1] * bands[2] * across, width_ * height_, [&](int64_t tile, int thread) {
+      auto [i0, i1, band] = row_index(bands, tile / across);
+      if (is_crossed) std::swap(i1, band);
+      const Range rows = piece(band, height_, sizes()[2]);
+      const Range columns = piece(tile % across, width_, sizes()[3]);
+      Operands corners = operands;
+      for (size_t i = 0; i < tensors_.size(); ++i) {
+        Operand& corner = corners[i];
+        if (corner)
+          corner.data =
+              corner.row(i0, i1, rows.first) + columns.first / info(corner.type).block_size * corner.strides[3];
+      }
+      if (transposed_ > 0)
+        turn(machine, corners[transposed_], rows.size(), columns.size(), scratch + thread * scratch_bytes());
+      for (int64_t row = 0; row < rows.size(); ++row) {
+        for (int64_t i = 0; i * kPiece < columns.size(); ++i)
+          map_piece(machine, map, corners, row, piece(i, kPiece, columns.size()));
+      }
+    });
+  }
+
+ private:
+  // So many pieces of a row share the cost of finding a tile.
+  static constexpr int64_t kRowPieces = 8;
+
+  const Axes& sizes() const { return operands_[0].sizes; }
+  /// An odd number of cache lines, which spreads a column over the cache.
+  int64_t turned_stride() const { return (ceil_div(width_ * operands_[transposed_].strides[2], 64) | 1) * 64; }
+
+  void swap_axes(int a, int b) {
+    for (Operand& operand : operands_) {
+      std::swap(operand.sizes[a], operand.sizes[b]);
+      std::swap(operand.strides[a], operand.strides[b]);
+    }
+  }
+
+  /// Finds the first input that is contiguous along another axis than the last, and makes that axis 2.
+  void find_transposed() {
+    for (size_t i = 1; i < tensors_.size(); ++i) {
+      const Operand& input = operands_[i];
+      const int element = info(input.type).block_bytes;
+      const auto axis = std::ranges::find(input.strides, element) - input.strides.begin();
+      if ((element != 2 && element != 4) || input.strides[3] <= element || axis == kMaxRank) continue;
+      swap_axes(static_cast<int>(axis), 2);
+      transposed_ = i;
+      return;
+    }
+  }
+
+  /// Points `tile` at a copy of it that has contiguous rows.
+  void turn(const Machine& machine, Operand& tile, int64_t rows, int64_t columns, std::byte* scratch) const {
+    const int element = info(tile.type).block_bytes;
+    kernels<MoveKernels>(machine.isa)
+        .transpose({tile.data, columns, rows, tile.strides[3], element}, scratch, turned_stride());
+    tile.data = scratch;
+    tile.strides = {0, 0, turned_stride(), element};
+  }
+
+  std::vector<Tensor> tensors_;  ///< In the order of Operands.
+  Operands operands_;            ///< Without their addresses.
+  size_t transposed_ = 0;        ///< Zero if no input is.
+  int64_t width_ = 0;
+  int64_t height_ = 0;
+};
 
 /// Whether floats would lose some of what a conversion between two types keeps.
 bool needs_doubles(Type from, Type to) {
@@ -111,9 +150,9 @@ Kernel lower(Machine& machine, const Map& op, const Step& step) {
   const Tensor result = step.results[0];
   if (op.links.empty() && needs_doubles(op.source.type(), result.type()))
     return {[op, result](const Memory& memory, std::byte* /*scratch*/) { op.define(memory, memory[result]); }};
-  return {[&machine, op, result](const Memory& memory, std::byte* /*scratch*/) {
-    run(machine, op, Operands(op, memory, result));
-  }};
+  const Tiles tiles(op, result);
+  return {[&machine, op, tiles](const Memory& memory, std::byte* scratch) { tiles.run(machine, op, memory, scratch); },
+          machine.threads() * tiles.scratch_bytes()};
 }
 
 }  // namespace nybble::cpu

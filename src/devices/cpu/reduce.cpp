@@ -6,7 +6,9 @@
 #include <numeric>
 
 #include "devices/cpu/lower.h"
+#include "devices/cpu/vector/moves.h"
 #include "devices/cpu/vector/reductions.h"
+#include "graph/ops/scalar.h"
 
 namespace nybble::cpu {
 namespace {
@@ -15,8 +17,8 @@ using Kind = Reduce::Kind;
 
 // It fits the first cache, where a piece is read a second time.
 constexpr int64_t kPiece = 4096;
-// Up to here, setting up vectors costs more than it saves.
-constexpr int64_t kNarrow = 8;
+// Up to here, a vector does better with one element of many rows than with many elements of one.
+constexpr int64_t kNarrow = 24;
 
 /// Contiguous rows, as pieces numbered through all of them.
 struct Pieces {
@@ -55,7 +57,7 @@ class Reducer {
       case Kind::kArgmax: return loops_.greatest_key(x, count);
       case Kind::kMatches:
         return loops_.count_equal(x_.as<int32_t>() + elements.first, other_.as<int32_t>() + elements.first, count);
-      default: return count <= kNarrow ? std::accumulate(x, x + count, 0.0F) : rows_.sum(x, count);
+      default: return rows_.sum(x, count);
     }
   }
 
@@ -87,6 +89,25 @@ class Reducer {
   Operand result_;
 };
 
+/// Sums or argmax.
+void reduce_narrow(Machine& machine, const Reduce& op, const Operand& x, const Operand& result) {
+  constexpr int64_t kTurned = ReductionKernels::kTurned;
+  const int64_t width = x.sizes[3];
+  machine.for_each(ceil_div(x.rows(), kTurned), kTurned * width, [&](int64_t index, int /*thread*/) {
+    const Range rows = piece(index, kTurned, x.rows());
+    alignas(64) float columns[kNarrow][kTurned];
+    kernels<MoveKernels>(machine.isa)
+        .transpose({x.as<float>() + rows.first * width, rows.size(), width, width * int64_t{sizeof(float)}}, columns,
+                   sizeof columns[0]);
+    if (op.kind == Kind::kArgmax)
+      return kernels<ReductionKernels>(machine.isa)
+          .argmax_down(columns[0], static_cast<int>(width), result.as<int32_t>() + rows.first, rows.size());
+    for (int64_t i = 1; i < width; ++i) machine.rows.add_scaled(columns[i], 1, columns[0], rows.size());
+    machine.functions.apply({Function::kScale, {op.factor}}, columns[0], nullptr, result.as<float>() + rows.first,
+                            rows.size());
+  });
+}
+
 /// Long rows go a wave of pieces at a time: first their sums, and then, while the caches hold them, their running sums.
 void scan_in_waves(Machine& machine, const Pieces& pieces, const float* x, float* y) {
   constexpr int64_t kWave = 256;
@@ -115,6 +136,8 @@ template <>
 Kernel lower(Machine& machine, const Reduce& op, const Step& step) {
   const Pieces pieces(op.x.shape());
   const auto launch = [&machine, op, pieces, result = step.results[0]](const Memory& memory, std::byte* scratch) {
+    if (pieces.width <= kNarrow && (op.kind == Kind::kSum || op.kind == Kind::kArgmax))
+      return reduce_narrow(machine, op, memory[op.x], memory[result]);
     const Reducer reducer(machine, op, memory, result);
     if (pieces.in_row == 1) {
       return machine.for_each(pieces.rows, pieces.width, [&](int64_t row, int /*thread*/) {

@@ -1,10 +1,43 @@
 #include "graph/ops/stencil.h"
 
 #include "devices/cpu/lower.h"
+#include "devices/cpu/vector/moves.h"
 #include "devices/cpu/vector/windows.h"
 
 namespace nybble::cpu {
 namespace {
+
+// Signals up to this long, such as ssm_conv's for a few tokens, fill vectors better across their channels.
+constexpr int64_t kShortSignal = 20;
+constexpr int64_t kChannels = 112;
+
+bool has_short_signals(const Stencil& op) {
+  const auto is_single = [](const Slide& slide) { return slide.size == 1 && slide.padding == 0; };
+  return op.weights && is_single(op.down) && op.across.size <= kShortSignal && op.across.padding == 0;
+}
+
+void convolve_short_signals(Machine& machine, const WindowKernels::Planes& planes, int64_t batch) {
+  const Slide& across = planes.across;
+  const auto transpose = kernels<MoveKernels>(machine.isa).transpose;
+  const int64_t groups = ceil_div(planes.channels, kChannels);
+  machine.for_each(batch * groups, kChannels * across.size, [&](int64_t task, int /*thread*/) {
+    constexpr int64_t kFloat = sizeof(float);
+    const Range channels = piece(task % groups, kChannels, planes.channels);
+    const int64_t count = channels.size();
+    const int64_t first = task / groups * planes.channels + channels.first;
+    alignas(64) float x[kShortSignal][kChannels];
+    alignas(64) float weights[kShortSignal][kChannels];
+    alignas(64) float y[kShortSignal][kChannels];
+    transpose({planes.x + first * across.size, count, across.size, across.size * kFloat}, x, sizeof x[0]);
+    transpose({planes.weights + channels.first * across.taps, count, across.taps, across.taps * kFloat}, weights,
+              sizeof weights[0]);
+    for (int64_t place = 0; place < across.places; ++place)
+      kernels<WindowKernels>(machine.isa)
+          .weigh_rows(x[across.at(place, 0)], across.dilation * kChannels, weights[0], kChannels, across.taps, y[place],
+                      count);
+    transpose({y, across.places, count, sizeof y[0]}, planes.result + first * across.places, across.places * kFloat);
+  });
+}
 
 /// Makes some columns of one row of the result.
 void fold_row(const Fold& op, const Operand& from, const RowIndex& at, Range columns, float* row) {
@@ -36,6 +69,7 @@ Kernel lower(Machine& machine, const Stencil& op, const Step& step) {
                                        .result = memory[result].as<float>(),
                                        .takes_greatest = op.kind == Stencil::Kind::kMax,
                                        .counts_padding = op.kind == Stencil::Kind::kMean};
+    if (has_short_signals(op)) return convolve_short_signals(machine, planes, op.x.shape()[0]);
     machine.for_ranges(result.shape().rows(), op.across.places * op.across.taps, [&](Range rows, int /*thread*/) {
       kernels<WindowKernels>(machine.isa).stencil(planes, rows.first, rows.end);
     });

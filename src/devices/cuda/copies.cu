@@ -142,6 +142,7 @@ void copy_bits(const Context& context, Operand from, Operand to) {
   if (is_quantized(to.type)) {
     from.sizes[3] = to.sizes[3] = byte_size(to.type, to.sizes[3]);
     from.strides[3] = to.strides[3] = element = 1;
+    from.type = to.type = Type::I8;
   }
   simplify_axes(std::array{&to, &from});
   if (try_transpose(context, from, to, element)) return;

@@ -1,8 +1,6 @@
 // Chooses the kernels for Map and SetRows.
 #include "devices/cuda/moves.h"
 
-#include <algorithm>
-
 #include "devices/cuda/get_rows.h"
 #include "devices/cuda/lower.h"
 #include "formats/rounding.h"
@@ -21,12 +19,6 @@ bool can_write(Type type) {
 /// Whether a conversion has no kernel of its own, and goes through F32 scratch.
 bool takes_two_passes(Type from, Type to) {
   return is_quantized(from) ? !is_number(to) : is_quantized(to) && from != Type::F32;
-}
-
-Operand stretched(const Operand& operand, const Axes& sizes) {
-  Operand result = operand.broadcast();
-  result.sizes = sizes;
-  return result;
 }
 
 void convert(const Context& context, const Operand& from, const Destination& to) {
@@ -53,30 +45,6 @@ Lowered lower_copy(Context& context, const Tensor& source, const Tensor& result)
 }
 
 }  // namespace
-
-void simplify_axes(std::span<Operand* const> operands) {
-  const Operand lead = *operands[0];
-  std::vector<int> axes;
-  for (int axis = kMaxRank - 1; axis >= 0; --axis) {
-    if (lead.sizes[axis] > 1) axes.push_back(axis);
-  }
-  std::ranges::stable_sort(axes, {}, [&](int axis) { return lead.strides[axis]; });
-  std::vector<bool> joins(axes.size());
-  for (size_t i = 1; i < axes.size(); ++i) {
-    joins[i] = std::ranges::all_of(operands, [&](const Operand* operand) {
-      return operand->strides[axes[i]] == operand->strides[axes[i - 1]] * lead.sizes[axes[i - 1]];
-    });
-  }
-  for (Operand* operand : operands) {
-    const Axes strides = std::exchange(operand->strides, {});
-    operand->sizes = {1, 1, 1, 1};
-    int slot = kMaxRank;
-    for (size_t i = 0; i < axes.size(); ++i) {
-      if (!joins[i]) operand->strides[--slot] = strides[axes[i]];
-      operand->sizes[slot] *= lead.sizes[axes[i]];
-    }
-  }
-}
 
 Lowered lower(Context& context, const Map& op, const Tensor& result) {
   if (op.links.empty()) return lower_copy(context, op.source, result);

@@ -1,6 +1,7 @@
 // The kernels behind Map and SetRows. All of them take any strides, and sources with the sizes of their destination.
 #pragma once
 
+#include "backend/axes.h"
 #include "devices/cuda/context.h"
 #include "graph/ops/scalar.h"
 
@@ -27,8 +28,5 @@ void copy_bits(const Context& context, Operand from, Operand to);
 void convert_plain(const Context& context, const Operand& from, const Destination& to);
 /// From F32 to one of `formats::Rounded`.
 void round_to_blocks(const Context& context, const Operand& from, const Destination& to);
-
-/// Gives operands of equal sizes the fewest and longest axes, in the order in which the first has them in memory.
-void simplify_axes(std::span<Operand* const> operands);
 
 }  // namespace nybble::cuda

@@ -3,6 +3,7 @@ set(sources
   functions.cpp
   integers.cpp
   limits.cpp
+  moves.cpp
   recurrences.cpp
   reductions.cpp
   rows.cpp

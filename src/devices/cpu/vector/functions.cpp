@@ -41,7 +41,16 @@ HWY_INLINE Floats sigmoid(Floats x) {
   return hn::IfThenElse(x < splat(0), small, splat(1)) / (splat(1) + small);
 }
 
-HWY_INLINE Floats softplus(Floats x) { return at_least(x, 0) + hn::Log1p(kF32, exp_of_negative(hn::Neg(hn::Abs(x)))); }
+HWY_INLINE Floats softplus(Floats x) {
+  const Floats small = exp_of_negative(hn::Neg(hn::Abs(x)));
+  // A least-squares fit of log(1 + z) / z from 0 to 1, good to 7e-8.
+  Floats series = splat(5.10595226e-3F);
+#pragma GCC unroll 8
+  for (const float term : {-0.02899267F, 0.077382305F, -0.135907763F, 0.190714197F, -0.248339839F, 0.333179414F,
+                           -0.499994363F, 0.99999997F})
+    series = hn::MulAdd(series, small, splat(term));
+  return hn::MulAdd(series, small, at_least(x, 0));
+}
 
 HWY_INLINE Floats gelu(Floats x) {
   constexpr auto kSlope = static_cast<float>(2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi);
@@ -73,6 +82,14 @@ HWY_INLINE Floats wave(const Scalar& scalar, Floats x, Floats near) {
   return load(values);
 }
 
+/// Keeps memory busy while a function is computed, which the hardware alone does not.
+HWY_INLINE void fetch_ahead(const float* x, const float* y, float* result) {
+  constexpr int kAhead = 1024;
+  __builtin_prefetch(x + kAhead);
+  __builtin_prefetch(y + kAhead);
+  __builtin_prefetch(result + kAhead, 1);
+}
+
 HWY_NOINLINE void apply_to_vectors(const Scalar& scalar, const float* xs, const float* ys, float* result,
                                    int64_t count) {
   const float a = scalar.constants[0];
@@ -85,6 +102,7 @@ HWY_NOINLINE void apply_to_vectors(const Scalar& scalar, const float* xs, const 
     for (int64_t i = 0; i < count; i += kLanes) {     \
       const Floats x = load(xs + i);                  \
       [[maybe_unused]] const Floats y = load(ys + i); \
+      fetch_ahead(xs + i, ys + i, result + i);        \
       store(expression, result + i);                  \
     }                                                 \
     return

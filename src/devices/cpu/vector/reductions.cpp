@@ -55,6 +55,19 @@ int64_t first_above(const float* x, int64_t count, uint32_t key) {
   return lane < 0 ? count : HWY_MIN(i + lane, count);
 }
 
+void argmax_down(const float* x, int rows, int32_t* indices, int64_t count) {
+  for_each_vector(count, [&](int64_t i, auto lanes) NYBBLE_INLINE {
+    Ints greatest = hn::Set(kI32, INT32_MIN);
+    Ints found = hn::Zero(kI32);
+    for (int64_t row = 0; row < rows; ++row) {
+      const Ints keys = signed_keys(lanes.load(x + row * ReductionKernels::kTurned + i));
+      found = hn::IfThenElse(keys > greatest, hn::Set(kI32, row), found);
+      greatest = hn::Max(greatest, keys);
+    }
+    hn::StoreN(found, kI32, indices + i, count - i);
+  });
+}
+
 /// An element's place in the order is the number of those that come before it.
 void sort_short(const float* x, int count, bool descending, int32_t* indices, int wanted) {
   HWY_ALIGN int32_t keys[ReductionKernels::kShortRow];
@@ -111,7 +124,8 @@ void softmax(const ReductionKernels::Scores& scores, const float* x, float* y, i
   for_each_vector(count, [&](int64_t i, auto lanes) NYBBLE_INLINE { lanes.store(lanes.load(y + i) * factor, y + i); });
 }
 
-constexpr ReductionKernels kKernels{count_equal, running_sums, greatest_key, first_above, sort_short, softmax};
+constexpr ReductionKernels kKernels{count_equal, running_sums, greatest_key, first_above,
+                                    argmax_down, sort_short,   softmax};
 
 }  // namespace
 }  // namespace nybble::cpu::HWY_NAMESPACE

@@ -13,6 +13,10 @@ struct ReductionKernels {
   uint32_t (*greatest_key)(const float* x, int64_t count);
   /// The first index whose key is above `key`, or `count`.
   int64_t (*first_above)(const float* x, int64_t count, uint32_t key);
+  /// For each of `count` columns, the first of `rows` rows that has the greatest key. Rows are kTurned apart.
+  void (*argmax_down)(const float* x, int rows, int32_t* indices, int64_t count);
+  /// How many short rows are turned into columns at a time.
+  static constexpr int kTurned = 240;
   /// The first `wanted` indices of a row of at most kShortRow elements, in Sort's order.
   void (*sort_short)(const float* x, int count, bool descending, int32_t* indices, int wanted);
   /// Comparing every pair takes no branches, and wins up to here.

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "devices/cpu/vector/simd.h"
+#include "devices/cpu/vector/partial.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace nybble::cpu::HWY_NAMESPACE {
@@ -95,6 +95,16 @@ void stencil(const Planes& planes, int64_t first_row, int64_t end_row) {
   stencil_by<Combining::kWeighted>(planes, first_row, end_row);
 }
 
+void weigh_rows(const float* x, int64_t x_step, const float* weights, int64_t weight_step, int64_t taps, float* y,
+                int64_t count) {
+  for_each_vector(count, [&](int64_t i, auto lanes) NYBBLE_INLINE {
+    Floats total = splat(0);
+    for (int64_t tap = 0; tap < taps; ++tap)
+      total += lanes.load(x + tap * x_step + i) * lanes.load(weights + tap * weight_step + i);
+    lanes.store(total, y + i);
+  });
+}
+
 void resample(const float* x, const int32_t* indices, const float* weights, int64_t taps, float* y, int64_t count) {
   int64_t i = 0;
   for (; i + kLanes <= count; i += kLanes) {
@@ -109,7 +119,7 @@ void resample(const float* x, const int32_t* indices, const float* weights, int6
   }
 }
 
-constexpr WindowKernels kKernels{stencil, resample};
+constexpr WindowKernels kKernels{stencil, weigh_rows, resample};
 
 }  // namespace
 }  // namespace nybble::cpu::HWY_NAMESPACE

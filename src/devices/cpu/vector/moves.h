@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace nybble::cpu {
+
+struct MoveKernels {
+  /// A matrix with contiguous rows, whose elements take two or four bytes.
+  struct Matrix {
+    const void* data;
+    int64_t rows;
+    int64_t columns;
+    int64_t stride;  ///< In bytes.
+    int element_bytes = sizeof(float);
+  };
+  /// Writes each column of `from` as a row of `to`.
+  void (*transpose)(const Matrix& from, void* to, int64_t to_stride);
+
+  /// The same bytes as `formats::round_blocks` gives for Q8_0, the commonest format of caches, in a quarter of the
+  /// time.
+  void (*round_to_bytes)(const float* weights, int64_t count, std::byte* blocks);
+};
+
+}  // namespace nybble::cpu
