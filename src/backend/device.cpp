@@ -5,12 +5,12 @@
 namespace nybble {
 namespace {
 
-Tensor stored(Backend& backend, Node::Kind kind, const Shape& shape, Type type) {
+Tensor stored(Backend& backend, Node::Kind kind, const Shape& shape, Type type, Use use) {
   auto node = std::make_shared<Node>(kind, type, shape);
   const bool is_weight = kind == Node::Kind::kWeight;
   const auto packed = is_weight && shape.elements() > 0 ? backend.packed_bytes(type, shape) : std::nullopt;
   node->layout = packed ? Layout::kPacked : Layout::kFile;
-  node->buffer = backend.allocate(packed.value_or(node->bytes()), is_weight ? Use::kWeights : Use::kZeros);
+  node->buffer = backend.allocate(packed.value_or(node->bytes()), use);
   node->home = &backend;
   return Tensor(std::move(node));
 }
@@ -36,16 +36,18 @@ const DeviceInfo& Device::info() const { return backend_->info(); }
 int64_t Device::allocated_bytes() const { return backend_->allocated_bytes(); }
 int64_t Device::free_bytes() const { return backend_->free_bytes(); }
 
-Tensor Device::zeros(const Shape& shape, Type type) const { return stored(*backend_, Node::Kind::kArray, shape, type); }
+Tensor Device::zeros(const Shape& shape, Type type) const {
+  return stored(*backend_, Node::Kind::kArray, shape, type, Use::kZeros);
+}
 
 Tensor Device::array(const Shape& shape, Type type, std::span<const std::byte> bytes) const {
-  return filled(*this, zeros(shape, type), bytes);
+  return filled(*this, stored(*backend_, Node::Kind::kArray, shape, type, Use::kArena), bytes);
 }
 
 Tensor Device::weight(const Shape& shape, Type type) const {
   require(shape.rank() >= 2 && (is_float(type) || is_quantized(type)),
           "a weight is a matrix of floats or blocks, not {}{}", type, shape);
-  return stored(*backend_, Node::Kind::kWeight, shape, type);
+  return stored(*backend_, Node::Kind::kWeight, shape, type, Use::kWeights);
 }
 
 Tensor Device::weight(const Shape& shape, Type type, std::span<const std::byte> bytes) const {

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "base/arithmetic.h"
 #include "formats/random.h"
 #include "graph/float64.h"
 #include "graph/memory.h"
@@ -114,11 +115,23 @@ Bytes Builder::random_bytes(Type type, int64_t count, Range range) {
   return repeated(std::move(period), byte_size(type, count));
 }
 
+Tensor Builder::filled_in_pieces(const Tensor& tensor, Range range) {
+  const int64_t rows = tensor.shape().rows();
+  const int64_t width = tensor.shape()[-1];
+  const int64_t piece_rows = std::min(rows, round_up(ceil_div(kLongestPeriod, width), Device::kPieceRows));
+  const Bytes piece = random_bytes(tensor.type(), piece_rows * width, range);
+  for (int64_t row = 0; row < rows; row += piece_rows)
+    device_.write(tensor, std::span(piece).first(byte_size(tensor.type(), std::min(piece_rows, rows - row) * width)),
+                  row);
+  return noted(tensor);
+}
+
 Tensor Builder::input(const Shape& shape, Type type, Range range) {
   return input_of_bytes(shape, type, random_bytes(type, shape.elements(), range));
 }
 
 Tensor Builder::array(const Shape& shape, Type type, Range range, Order order) {
+  if (is_timing_gpu() && order == Order::kContiguous) return filled_in_pieces(device_.zeros(shape, type), range);
   return array_of_bytes(shape, type, random_bytes(type, shape.elements(), range), order);
 }
 
@@ -127,6 +140,7 @@ Tensor Builder::strided(const Shape& shape, Type type, Range range) {
 }
 
 Tensor Builder::weight(const Shape& shape, Type type) {
+  if (is_timing_gpu()) return filled_in_pieces(device_.weight(shape, type), weight_range(shape[-1]));
   return noted(device_.weight(shape, type, random_bytes(type, shape.elements(), weight_range(shape[-1]))));
 }
 

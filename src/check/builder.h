@@ -124,6 +124,9 @@ class Builder {
 
  private:
   uint64_t next();
+  bool is_timing_gpu() const { return purpose_ == Purpose::kTiming && device_.info().is_gpu; }
+  /// Writes the same random rows again and again, which spares the host a copy of the whole tensor.
+  Tensor filled_in_pieces(const Tensor& tensor, Range range);
   Tensor input_of_bytes(const Shape& shape, Type type, Bytes bytes);
   Tensor noted(const Tensor& tensor) { return record_.made.emplace_back(tensor); }
 

@@ -167,6 +167,22 @@ TEST_P(Cpu, AttentionsBitsDependOnNeitherThreadsNorBatch) {
   }
 }
 
+TEST_P(Cpu, CastsToBytesAsTheReferenceDoes) {
+  // Every other block has a scale of one, so that its halves are ties. One block is all zeros.
+  Floats values(37 * 32);
+  for (size_t i = 32; i < values.size(); ++i)
+    values[i] =
+        i / 32 % 2 == 0 ? std::sin(static_cast<float>(i)) : (i % 32 == 0 ? 127 : static_cast<float>(i % 401) / 2 - 100);
+  const auto blocks = [&](const Device& device) {
+    const Tensor rounded = cast(device.array({std::ssize(values)}, values), Type::Q8_0);
+    Plan plan = compile(device, {rounded});
+    plan.run();
+    const std::span<const std::byte> bytes = plan.result_bytes(rounded, Type::Q8_0);
+    return std::vector(bytes.begin(), bytes.end());
+  };
+  EXPECT_TRUE(blocks(open(1)) == blocks(Device("reference")));
+}
+
 TEST(CpuChoice, AnUnknownInstructionSetIsReported) {
   setenv("NYBBLE_CPU", "mmx", 1);
   EXPECT_THROW(Device("cpu"), Error);

@@ -34,6 +34,7 @@ void add_rope(Cases& cases, Pairing pairing, std::string_view kind) {
   add({2, 7, 3, 80}, 10);
   add({5, 2, 96}, 16);
   add({4, 3, 45}, 7);
+  add({3, 2, 44}, 12);
   for (const Order order : kOrders) {
     cases.add("rope", fmt::format("{} {}", kind, name(order)), [=](Builder& b) {
       const Shape shape = {b.between(1, 3), b.between(1, 9), b.between(1, 5), 8 * b.between(1, 16)};

@@ -10,16 +10,6 @@ namespace {
 
 constexpr int64_t kKeptRows = 8;
 
-/// Calls `use(tap, source, weight)` for each tap of one new element, with weights that add up to one.
-template <class Use>
-void for_each_tap(const Resampling& axis, int64_t index, const Use& use) {
-  const auto at = axis.position<float>(index);
-  double total = 0;
-  for (int64_t tap = 0; tap < axis.taps(); ++tap) total += axis.weight(at, tap);
-  for (int64_t tap = 0; tap < axis.taps(); ++tap)
-    use(tap, axis.source(at, tap), axis.weight(at, tap) / static_cast<float>(total));
-}
-
 }  // namespace
 
 template <>
@@ -31,7 +21,7 @@ Kernel lower(Machine& machine, const Interpolate& op, const Step& step) {
     auto* indices = reinterpret_cast<int32_t*>(scratch);
     float* weights = floats_at(scratch + table_bytes);
     machine.for_each(width, op.across.taps(), [&](int64_t i, int /*thread*/) {
-      for_each_tap(op.across, i, [&](int64_t tap, int64_t source, float weight) {
+      op.across.for_each_tap(i, [&](int64_t tap, int64_t source, float weight) {
         indices[tap * width + i] = static_cast<int32_t>(source);
         weights[tap * width + i] = weight;
       });
@@ -45,7 +35,7 @@ Kernel lower(Machine& machine, const Interpolate& op, const Step& step) {
       held.fill(-1);
       for (int64_t row = rows.first; row < rows.end; ++row) {
         std::fill_n(y + row * width, width, 0.0F);
-        for_each_tap(op.down, row % op.down.new_size, [&](int64_t /*tap*/, int64_t source, float weight) {
+        op.down.for_each_tap(row % op.down.new_size, [&](int64_t /*tap*/, int64_t source, float weight) {
           source += row / op.down.new_size * op.down.size;
           float* kept = floats_at(scratch + 2 * table_bytes + thread * kept_bytes) + source % kKeptRows * width;
           if (std::exchange(held[source % kKeptRows], source) != source)

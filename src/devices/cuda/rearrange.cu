@@ -139,7 +139,8 @@ struct GenerateJob {
 constexpr int kGenerated = 8;
 
 __global__ void __launch_bounds__(kThreads) generate(const __grid_constant__ GenerateJob job) {
-  const Share<kGenerated> share(int64_t{blockIdx.x} * kThreads * kGenerated, job.count, threadIdx.x, kThreads, true);
+  const Share<kGenerated, int64_t> share(int64_t{blockIdx.x} * kThreads * kGenerated, job.count, threadIdx.x, kThreads,
+                                         true);
   const bool is_whole = job.result.type == Type::I32;
   std::array<float, kGenerated> values;
 #pragma unroll

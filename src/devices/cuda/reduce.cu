@@ -64,12 +64,16 @@ struct Argmax {
   __device__ Total operator()(Total a, Total b) const { return a < b ? a : b; }
   __device__ static Total of(const ReduceJob& job, const Part& part, int64_t start) {
     const Values values = part.load<float>(job.x + start);
-    Total best = kNothing;
+    float best = values[0];
+    int chosen = 0;
 #pragma unroll
-    for (int i = 0; i < kHeld; ++i) {
-      if (part.has(i)) best = Argmax{}(best, Sort::rank(values[i], static_cast<uint32_t>(part.column(i)), true));
+    for (int i = 1; i < kHeld; ++i) {
+      // The order of `sort_key`, in fewer instructions.
+      if (!part.has(i) || values[i] <= best || best != best) continue;
+      best = values[i];
+      chosen = i;
     }
-    return best;
+    return part.has(0) ? Sort::rank(best, static_cast<uint32_t>(part.column(chosen)), true) : kNothing;
   }
   __device__ static void finish(const ReduceJob& job, int64_t row, Total total) {
     static_cast<uint32_t*>(job.result)[row] = static_cast<uint32_t>(total);
@@ -115,14 +119,20 @@ struct ScanJob {
   float* result;
 };
 
-/// The sum of the values of the lanes up to this one, in runs of `lanes`.
-__device__ float scan_lanes(float value, int lane, int lanes) {
+constexpr int kRounds = kHeld / 4;
+using RoundSums = std::array<float, kRounds>;
+
+/// For each round, the sum of the values of the lanes up to this one. The rounds hide each other's latency.
+__device__ RoundSums scan_lanes(RoundSums values, int lane) {
 #pragma unroll
   for (int distance = 1; distance < kWarp; distance *= 2) {
-    const float before = __shfl_up_sync(kAllLanes, value, distance);
-    if (distance <= lane && distance < lanes) value += before;
+#pragma unroll
+    for (float& value : values) {
+      const float before = __shfl_up_sync(kAllLanes, value, distance);
+      if (distance <= lane) value += before;
+    }
   }
-  return value;
+  return values;
 }
 
 // A warp takes consecutive elements, in four rounds of a pack for each lane, and then adds the earlier warps' totals.
@@ -135,16 +145,21 @@ __global__ void __launch_bounds__(Teams::kMostThreads) scan(const __grid_constan
   const Part part(member.begin + warp * kWarp * kHeld, member.end, lane, lanes, true);
   begin_kernel();
   Values values = part.load<float>(job.x + member.row * job.teams.width);
-  float total = 0;
+  float carry = member.begin > 0 && !member.is_idle ? job.carries[member.team - 1] : 0;
+  RoundSums through;
 #pragma unroll
   for (int i = 0; i < kHeld; i += 4) {
     for (int j = 1; j < 4; ++j) values[i + j] += values[i + j - 1];
-    const float through = scan_lanes(values[i + 3], lane, lanes);
-    const float before = __shfl_up_sync(kAllLanes, through, 1);
-    for (int j = 0; j < 4; ++j) values[i + j] += lane > 0 ? total + before : total;
-    total += __shfl_sync(kAllLanes, through, lanes - 1, lanes);
+    through[i / 4] = values[i + 3];
   }
-  float carry = member.begin > 0 && !member.is_idle ? job.carries[member.team - 1] : 0;
+  through = scan_lanes(through, lane);
+  float total = 0;
+#pragma unroll
+  for (int i = 0; i < kHeld; i += 4) {
+    const float before = __shfl_up_sync(kAllLanes, through[i / 4], 1);
+    for (int j = 0; j < 4; ++j) values[i + j] += lane > 0 ? total + before : total;
+    total += __shfl_sync(kAllLanes, through[i / 4], lanes - 1, lanes);
+  }
   if (member.threads > kWarp) {
     if (lane == 0) of_warp[warp] = total;
     __syncthreads();

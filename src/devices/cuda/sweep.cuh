@@ -36,14 +36,14 @@ __device__ inline std::byte* repeating_row_of(const Operand& operand, const Rows
                      divide(at[2], own.inner).remainder);
 }
 
-template <class T>
-struct alignas(4 * sizeof(T)) Pack {
-  std::array<T, 4> items;
+template <class T, int count = 4>
+struct alignas(count * sizeof(T)) Pack {
+  std::array<T, count> items;
 };
 
 /// The elements of a row that one thread holds. Neighbouring threads hold neighbouring elements, or neighbouring packs
-/// of four, which move in one instruction wherever the memory's alignment allows.
-template <int held>
+/// of four, which move in one instruction wherever the memory's alignment allows. An Offset spans all of them.
+template <int held, class Offset = int>
 class Share {
  public:
   template <class T>
@@ -52,12 +52,12 @@ class Share {
   /// Of columns `begin` to `end`, for one of `threads` threads.
   __device__ Share(int64_t begin, int64_t end, int64_t thread, int64_t threads, bool in_packs)
       : first_(begin + thread * (in_packs ? 4 : 1)),
-        step_(threads * (in_packs ? 4 : 1)),
-        end_(end),
+        step_(static_cast<Offset>(threads * (in_packs ? 4 : 1))),
+        left_(static_cast<Offset>(end - first_)),
         in_packs_(in_packs) {}
 
-  __device__ int64_t column(int i) const { return first_ + (in_packs_ ? i / 4 * step_ + i % 4 : i * step_); }
-  __device__ bool has(int i) const { return column(i) < end_; }
+  __device__ int64_t column(int i) const { return first_ + offset(i); }
+  __device__ bool has(int i) const { return offset(i) < left_; }
 
   /// Items past the end are zeros.
   template <class T>
@@ -67,8 +67,8 @@ class Share {
 #pragma unroll
       for (int i = 0; i < held; i += 4) {
         Pack<T> pack{};
-        if (const int64_t k = first_ + i / 4 * step_; k < end_)
-          pack = *reinterpret_cast<const Pack<T>*>(static_cast<const T*>(row) + k);
+        if (const Offset k = i / 4 * step_; k < left_)
+          pack = *reinterpret_cast<const Pack<T>*>(static_cast<const T*>(row) + first_ + k);
         for (int j = 0; j < 4; ++j) items[i + j] = pack.items[j];
       }
     } else {
@@ -82,8 +82,9 @@ class Share {
     if (moves_packs<T>(row, stride)) {
 #pragma unroll
       for (int i = 0; i < held; i += 4) {
-        if (const int64_t k = first_ + i / 4 * step_; k < end_)
-          *reinterpret_cast<Pack<T>*>(static_cast<T*>(row) + k) = {items[i], items[i + 1], items[i + 2], items[i + 3]};
+        if (const Offset k = i / 4 * step_; k < left_)
+          *reinterpret_cast<Pack<T>*>(static_cast<T*>(row) + first_ + k) = {items[i], items[i + 1], items[i + 2],
+                                                                            items[i + 3]};
       }
     } else {
       for_each(row, stride,
@@ -114,19 +115,21 @@ class Share {
   }
 
  private:
+  __device__ Offset offset(int i) const { return in_packs_ ? i / 4 * step_ + i % 4 : i * step_; }
+
   template <class T>
   __device__ bool moves_packs(const void* row, int64_t stride) const {
     return held % 4 == 0 && sizeof(T) <= 4 && in_packs_ && stride == sizeof(T) &&
-           (reinterpret_cast<uintptr_t>(row) | end_ * sizeof(T)) % sizeof(Pack<T>) == 0;
+           (reinterpret_cast<uintptr_t>(row) | left_ * sizeof(T)) % sizeof(Pack<T>) == 0;
   }
 
   /// Steps from one element to the next by additions alone.
   template <class Action>
   __device__ __forceinline__ void for_each(const void* row, int64_t stride, const Action& action) const {
-    const int64_t near = in_packs_ ? 1 : step_;
-    const int64_t far = in_packs_ ? step_ - 3 : step_;
+    const Offset near = in_packs_ ? 1 : step_;
+    const Offset far = in_packs_ ? step_ - 3 : step_;
     const std::byte* at = static_cast<const std::byte*>(row) + first_ * stride;
-    int64_t left = end_ - first_;
+    Offset left = left_;
 #pragma unroll
     for (int i = 0; i < held; ++i) {
       if (left > 0) action(i, at);
@@ -144,14 +147,14 @@ class Share {
   }
 
   int64_t first_;
-  int64_t step_;
-  int64_t end_;
+  Offset step_;
+  Offset left_;  ///< From the first to the end.
   bool in_packs_;
 };
 
 /// A thread's part in a Sweep.
 template <int held>
-struct Sweeper : Share<held> {
+struct Sweeper : Share<held, int64_t> {
   int64_t row;
   RowIndex at;
   bool is_idle;
@@ -160,7 +163,7 @@ struct Sweeper : Share<held> {
 
  private:
   __device__ Sweeper(const Sweep& sweep, const Division& place)
-      : Share<held>(0, sweep.width, place.remainder, sweep.threads_a_row.value, sweep.in_packs),
+      : Share<held, int64_t>(0, sweep.width, place.remainder, sweep.threads_a_row.value, sweep.in_packs),
         row(place.quotient),
         at(index_of(sweep.rows, row)),
         is_idle(row >= sweep.rows.count) {}

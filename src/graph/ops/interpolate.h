@@ -54,6 +54,15 @@ struct Resampling {
     return distance < 1 ? 1 - distance : 0;
   }
 
+  /// Calls `use(tap, source, weight)` for each tap of one new element, with weights that add up to one.
+  template <class Use>
+  constexpr void for_each_tap(int64_t index, const Use& use) const {
+    const auto at = position<float>(index);
+    double total = 0;
+    for (int64_t tap = 0; tap < taps(); ++tap) total += weight(at, tap);
+    for (int64_t tap = 0; tap < taps(); ++tap) use(tap, source(at, tap), weight(at, tap) / static_cast<float>(total));
+  }
+
  private:
   constexpr int64_t reach() const {
     if (filter == Filter::kAntialiased) return (size + new_size - 1) / new_size;

@@ -37,7 +37,13 @@ struct Scalar {
   /// Only the first four functions use `y`.
   template <class T>
   constexpr T operator()(T x, T y = 0) const {
-    const auto sigmoid = [](T z) { return 1 / (1 + std::exp(-z)); };
+    const auto sigmoid = [](T z) {
+#ifdef __CUDA_ARCH__
+      return __fdividef(1, 1 + __expf(-z));  // A third of the instructions, and good to a few parts in ten million.
+#else
+      return 1 / (1 + std::exp(-z));
+#endif
+    };
     const auto clamp = [](T z, T low, T high) { return z < low ? low : (z > high ? high : z); };
     const T a = constants[0];
     const T b = constants[1];
