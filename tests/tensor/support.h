@@ -30,7 +30,10 @@ inline Device device_that(std::function<std::optional<Kernel>(const Step&)> lowe
     std::optional<Kernel> lower(const Step& step) override { return lower_step(step); }
     decltype(lowers) lower_step;
   };
-  return Device(std::make_shared<Custom>(std::move(lowers)));
+  // The public API opens only the registry's devices.
+  Device device("reference");
+  const_cast<std::shared_ptr<Backend>&>(device.backend()) = std::make_shared<Custom>(std::move(lowers));
+  return device;
 }
 
 class OnReference : public testing::Test {
