@@ -8,7 +8,7 @@ import argparse
 import ctypes
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -17,8 +17,8 @@ from gguf import GGUFReader, dequantize
 from programs import ROOT
 
 LARGEST_BLOCK = 256
-# A quick quantizer runs again until it has taken this long, and its best run counts.
-LEAST_SECONDS = 0.1
+# A quick quantizer runs again on a matrix until it has taken this long, and its best run counts.
+LEAST_SECONDS = 0.002
 # Two quantizers that choose the same codes still differ by this much, through the rounding of their scales.
 SAME_ERROR = 1.0001
 
@@ -45,20 +45,39 @@ def read_samples(model: Path, imatrix: Path | None, weights: int) -> list[Sample
     return samples
 
 
-def measure(ggml: Ggml, quantize: Quantizer, name: str, samples: list[Sample]) -> tuple[float, float]:
-    """The mean of the matrices' errors, and millions of weights a second."""
-    quantize(name, samples[0].rows[:1], samples[0].importance)  # Tables are built on first use.
-    runs: list[float] = []
-    while sum(runs) < LEAST_SECONDS:
-        start = time.thread_time()
-        results = [quantize(name, sample.rows, sample.importance) for sample in samples]
-        runs.append(time.thread_time() - start)
-    errors = []
-    for sample, blocks in zip(samples, results, strict=True):
+@dataclass
+class Trial:
+    """One quantizer's work on one format."""
+
+    quantize: Quantizer
+    name: str
+    seconds: float = 0
+    errors: list[float] = field(default_factory=list)
+
+    def add(self, sample: Sample, ggml: Ggml) -> None:
+        self.quantize(self.name, sample.rows[:1], sample.importance)  # Tables are built on first use.
+        runs: list[float] = []
+        while sum(runs) < LEAST_SECONDS:
+            start = time.thread_time()
+            blocks = self.quantize(self.name, sample.rows, sample.importance)
+            runs.append(time.thread_time() - start)
+        self.seconds += min(runs)
         counts = np.float64(1) if sample.importance is None else np.sqrt(sample.importance, dtype=np.float64)
-        difference = ggml.decode(name, blocks).reshape(sample.rows.shape) - sample.rows
-        errors.append(np.sqrt(np.sum((counts * difference) ** 2) / np.sum((counts * sample.rows) ** 2)))
-    return float(np.mean(errors)), sum(sample.rows.size for sample in samples) / min(runs) / 1e6
+        difference = ggml.decode(self.name, blocks).reshape(sample.rows.shape) - sample.rows
+        self.errors.append(np.sqrt(np.sum((counts * difference) ** 2) / np.sum((counts * sample.rows) ** 2)))
+
+
+def compare(ours: Trial, theirs: Trial, samples: list[Sample], ggml: Ggml) -> bool:
+    """Prints a row, and says whether ours is as good. They take turns, so that a busy machine slows both alike."""
+    for sample in samples:
+        ours.add(sample, ggml)
+        theirs.add(sample, ggml)
+    error, their_error = (np.mean(trial.errors) for trial in (ours, theirs))
+    speed, their_speed = (sum(sample.rows.size for sample in samples) / trial.seconds / 1e6 for trial in (ours, theirs))
+    faults = ["ERRS MORE"] * bool(error > their_error * SAME_ERROR) + ["SLOWER"] * (speed < their_speed)
+    errors = f"{error:>9.5f}{their_error:>9.5f}{error / their_error:>7.3f}"
+    print(f"{ours.name:<8}{errors}{speed:>9.1f}{their_speed:>9.1f}{speed / their_speed:>7.2f}", *faults, flush=True)
+    return not faults
 
 
 def parse_options() -> argparse.Namespace:
@@ -82,12 +101,7 @@ def main() -> int:
         if ggml.needs_importance(name) and not options.imatrix:
             print(f"{name:<8}  skipped: ggml needs --imatrix")
             continue
-        error, speed = measure(ggml, encode, name, samples)
-        their_error, their_speed = measure(ggml, ggml.quantize, name, samples)
-        faults = ["ERRS MORE"] * (error > their_error * SAME_ERROR) + ["SLOWER"] * (speed < their_speed)
-        worse |= bool(faults)
-        errors = f"{error:>9.5f}{their_error:>9.5f}{error / their_error:>7.3f}"
-        print(f"{name:<8}{errors}{speed:>9.1f}{their_speed:>9.2f}{speed / their_speed:>7.2f}", *faults, flush=True)
+        worse |= not compare(Trial(encode, name), Trial(ggml.quantize, name), samples, ggml)
     return int(worse)
 
 
