@@ -12,6 +12,7 @@ enum class Isa : uint8_t {
   kBaseline,  ///< What every processor of the architecture has: SSE2, or NEON.
   kAvx2,
   kAvx512,   ///< With VNNI: Ice Lake, Zen 4 and later.
+  kAmx,      ///< The same kernels, but long products of block formats use the tile registers.
   kNeonDot,  ///< With the dot-product instructions.
 };
 
@@ -31,7 +32,7 @@ template <class Table>
 const Table& kernels([[maybe_unused]] Isa isa) {
 #if defined(__x86_64__)
   if (isa == Isa::kAvx2) return compiled<Table, Isa::kAvx2>();
-  if (isa == Isa::kAvx512) return compiled<Table, Isa::kAvx512>();
+  if (isa == Isa::kAvx512 || isa == Isa::kAmx) return compiled<Table, Isa::kAvx512>();
 #elif defined(__aarch64__)
   if (isa == Isa::kNeonDot) return compiled<Table, Isa::kNeonDot>();
 #endif

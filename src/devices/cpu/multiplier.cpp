@@ -6,17 +6,26 @@ namespace nybble::cpu {
 namespace {
 
 // A slab of so many tokens and a tile's results fit the second cache together, and unpacking costs about 1%.
-constexpr int64_t kMostTokens = 264;
+constexpr int64_t kMostTokens = 256;
 constexpr int64_t kMostResults = kMostTokens * 128;
 constexpr int64_t kMostRows = 4096;
-// Whole register tiles on every instruction set.
-constexpr int64_t kTokenMultiple = 12;
+// What AMX takes at a time.
+constexpr int64_t kTokenMultiple = 32;
 // Below about a microsecond of work, handing a task to another core costs more than it gains.
 constexpr int64_t kLeastProducts = 65536;
 // Inputs of up to this size stay in the second cache, so the weights can be read once in their own order.
 constexpr int64_t kCachedInputs = 192 << 10;
 // How far ahead of the stream its weights are fetched: the memory's latency times a core's share of its rate.
-const int64_t kFetchDistance = getenv("FD") ? atoi(getenv("FD")) : 4096;
+constexpr int64_t kFetchDistance = 4096;
+
+/// Zen fetches a steady stream faster by itself than on request. More tokens make the stream stop and start.
+bool fetches_by_itself([[maybe_unused]] int64_t tokens) {
+#ifdef __x86_64__
+  return tokens <= 4 && __builtin_cpu_is("amd");
+#else
+  return false;
+#endif
+}
 
 }  // namespace
 
@@ -102,13 +111,12 @@ Results Multiplier::multiply(const Operand& matrix, const Inputs& inputs, const 
                                  token_bytes_ / int64_t{sizeof(float)}, tokens, y, results.stride, slab > 0, upcoming});
     } else {
       kernel_.multiply({weights.data, static_cast<int>(columns.size()), reinterpret_cast<const TokenSlab*>(x), tokens,
-                        y, results.stride, slab > 0, upcoming});
+                        y, results.stride, fetches_by_itself(tokens) ? nullptr : upcoming, machine_->isa == Isa::kAmx});
     }
   };
 
-  if (width_ == 0) {
-    std::fill_n(results.first, tokens * results.stride, 0);
-  } else if (input_bytes(tokens) <= kCachedInputs) {
+  if (width_ == 0 || !is_float(type_)) std::fill_n(results.first, tokens * results.stride, 0);
+  if (input_bytes(tokens) <= kCachedInputs) {
     const int64_t ahead = tokens == 1 ? kFetchDistance : std::max(kFetchDistance, slab_bytes);
     for (int64_t panel = panels.first; panel < panels.end; ++panel) {
       for (int64_t slab = 0; slab < slabs; ++slab) multiply_slab(panel, slab, ahead);

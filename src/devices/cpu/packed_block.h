@@ -1,56 +1,83 @@
 // How the CPU keeps a block format. A block becomes a string of 32-bit words with the same bits in another order, and
 // a panel holds several rows' strings word by word, so one vector load gives the same word of as many rows as it has
-// lanes. The last word of a block may have only one or two bytes.
+// lanes. The fields lie in the order in which a product needs them: one step backwards halves the rate at which some
+// processors read memory. If the bytes do not fill whole words, the first word is short, and holds the scale alone.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 
 #include "formats/format.h"
 
 namespace nybble::cpu {
 
-/// The weights whose codes fill whole words.
+/// The numbers of a field that fill whole words, whatever their width. Also the weights that a kernel takes at a time.
 inline constexpr int kChunk = 32;
-/// The weights that one lane of a dot-product instruction takes, a byte each.
+/// The numbers that one word holds side by side, a byte apart. A lane of a dot-product instruction takes that many.
 inline constexpr int kQuad = 4;
 inline constexpr int kQuads = kChunk / kQuad;
 
-/// Some of the bits of each code of a chunk. A quad's four codes lie at the same place in the four bytes of a word.
+/// Some of the bits of each number of a chunk. A quad's numbers lie at the same place in the four bytes of a word.
 struct Plane {
-  int first_bit;  ///< Of the code; also the plane's first word in its chunk.
-  int width;      ///< 1, 2, 4 or 8, or 0 if there is no such plane.
+  int bits;           ///< In the number, which is also the words in a chunk.
+  int first_bit = 0;  ///< Each plane is as wide as it can be: 8, 4, 2 or 1.
 
-  constexpr int word(int quad) const { return first_bit + quad % width; }
-  constexpr int shift(int quad) const { return quad / width * width; }
-  constexpr uint32_t mask() const { return ((1U << width) - 1) * 0x01010101U; }
+  constexpr bool exists() const { return first_bit < bits; }
+  constexpr int width() const { return std::bit_floor(static_cast<unsigned>(std::min(bits - first_bit, 8))); }
+  constexpr Plane next() const { return {bits, first_bit + width()}; }
+  constexpr uint32_t mask() const { return ((1U << width()) - 1) * 0x01010101U; }
+};
+
+/// Where a plane has each quad of a chunk. The planes' words are mingled, in the order of their first quads.
+template <Plane plane>
+struct Place {
+  static constexpr unsigned kQuadsInWord = 8 / plane.width();
+  /// Four bits for each quad.
+  static constexpr uint32_t kWords = [] {
+    uint32_t words = 0;
+    uint32_t count = 0;
+    for (int quad = 0; quad < kQuads; ++quad) {
+      for (Plane each{plane.bits}; each.exists(); each = each.next()) {
+        if (quad * each.width() % 8 != 0) continue;
+        for (unsigned i = 0; each.first_bit == plane.first_bit && i < kQuadsInWord; ++i)
+          words |= count << 4 * (quad + i);
+        ++count;
+      }
+    }
+    return words;
+  }();
+
+  static constexpr unsigned word(unsigned quad) { return kWords >> 4 * quad & 15; }
+  static constexpr int shift(unsigned quad) { return static_cast<int>(quad % kQuadsInWord * (8 / kQuadsInWord)); }
 };
 
 template <class F>
 struct PackedBlock {
   using Field = formats::Field;
 
-  /// Codebook formats keep their codes as the other fields are kept: one number after another.
-  static constexpr bool kHasPlanes = F::kFamily != formats::Family::kCodebook;
-  static constexpr int kCodeWidth = formats::field_width<F>(Field::kCode);
-  static constexpr Plane kLow{0, std::bit_floor(unsigned{kCodeWidth})};
-  static constexpr Plane kHigh{kLow.width, kCodeWidth - kLow.width};
+  /// Whether a field is kept in planes. The others are kept one number after another.
+  static constexpr bool has_planes(Field field) {
+    return (field == Field::kCode || field == Field::kSign) && formats::field_count<F>(field) >= kChunk;
+  }
 
   static constexpr int bits(Field field) { return formats::field_width<F>(field) * formats::field_count<F>(field); }
 
-  /// The bit at which a field starts.
-  static constexpr int start(Field field) {
+  static constexpr int bits_before(Field field) {
     int bit = 0;
-    for (const Field before : {Field::kCode, Field::kSign, Field::kGroupScale, Field::kGroupMin, Field::kScale}) {
+    for (const Field before : {Field::kScale, Field::kMinScale, Field::kGroupScale, Field::kGroupMin, Field::kSign}) {
       if (before == field) break;
       bit += bits(before);
     }
     return bit;
   }
 
-  static constexpr int kBytes = (start(Field::kMinScale) + bits(Field::kMinScale) + 7) / 8;
+  static constexpr int kBytes = (bits_before(Field::kCode) + bits(Field::kCode)) / 8;
+  static constexpr int kShortBytes = kBytes % 4;
   static constexpr int kWholeWords = kBytes / 4;
-  static constexpr int kLastBytes = kBytes % 4;
-  static_assert(kLastBytes < 3 && (!kHasPlanes || std::popcount(unsigned{kHigh.width}) <= 1));
+  static_assert(has_planes(Field::kCode) && (kShortBytes == 0 || kShortBytes * 8 == bits(Field::kScale)));
+
+  /// The bit at which a field starts, counted from the first whole word.
+  static constexpr int start(Field field) { return bits_before(field) - kShortBytes * 8; }
 };
 
 }  // namespace nybble::cpu

@@ -16,41 +16,37 @@ template <class F>
 class Words {
  public:
   explicit Words(const formats::Block<F>& block) {
-    if constexpr (Layout::kHasPlanes) {
-      for (int chunk = 0; chunk < F::kWeights / kChunk; ++chunk) {
-        uint32_t quads[kQuads];
-        std::memcpy(quads, &block.codes[chunk * kChunk], kChunk);
-        put_plane<Layout::kLow>(quads, chunk);
-        put_plane<Layout::kHigh>(quads, chunk);
-      }
-    }
-    for_each_listed_field(block, [&]<Field field>(const formats::Numbers<F, field>& numbers) {
+    for_each_field(block, [&]<Field field>(const formats::Numbers<F, field>& numbers) {
+      if constexpr (Layout::has_planes(field)) {
+        put_planes<field, 0>(numbers);
+      } else {
 #pragma GCC unroll 16
-      for (size_t i = 0; i < numbers.size(); ++i) put(bit<field>(i), formats::field_width<F>(field), numbers[i]);
+        for (size_t i = 0; i < numbers.size(); ++i) put(bit<field>(i), formats::field_width<F>(field), numbers[i]);
+      }
     });
   }
 
   /// From row `row` of a panel's block.
   Words(const std::byte* panel, int row, int panel_rows) {
-    for (int i = 0; i < Layout::kWholeWords; ++i, panel += 4 * panel_rows) std::memcpy(&words_[i], panel + 4 * row, 4);
-    std::memcpy(&words_[Layout::kWholeWords], panel + Layout::kLastBytes * row, Layout::kLastBytes);
+    std::memcpy(short_word(), panel + Layout::kShortBytes * row, Layout::kShortBytes);
+    panel += Layout::kShortBytes * panel_rows + 4 * row;
+    for (int i = 1; i <= Layout::kWholeWords; ++i, panel += 4 * panel_rows) std::memcpy(&words_[i], panel, 4);
   }
 
-  void store(std::byte* panel, int row, int panel_rows) const {
-    for (int i = 0; i < Layout::kWholeWords; ++i, panel += 4 * panel_rows) std::memcpy(panel + 4 * row, &words_[i], 4);
-    std::memcpy(panel + Layout::kLastBytes * row, &words_[Layout::kWholeWords], Layout::kLastBytes);
+  void store(std::byte* panel, int row, int panel_rows) {
+    std::memcpy(panel + Layout::kShortBytes * row, short_word(), Layout::kShortBytes);
+    panel += Layout::kShortBytes * panel_rows + 4 * row;
+    for (int i = 1; i <= Layout::kWholeWords; ++i, panel += 4 * panel_rows) std::memcpy(panel, &words_[i], 4);
   }
 
   formats::Block<F> block() const {
-    formats::Block<F> block;
-    if constexpr (Layout::kHasPlanes) {
-      for (int i = 0; i < F::kWeights / kQuad; ++i) {
-        const uint32_t quad = get_plane(Layout::kLow, i) | get_plane(Layout::kHigh, i);
-        std::memcpy(&block.codes[i * kQuad], &quad, kQuad);
+    formats::Block<F> block{};
+    for_each_field(block, [&]<Field field>(formats::Numbers<F, field>& numbers) {
+      if constexpr (Layout::has_planes(field)) {
+        get_planes<field, 0>(numbers);
+      } else {
+        for (size_t i = 0; i < numbers.size(); ++i) numbers[i] = get(bit<field>(i), formats::field_width<F>(field));
       }
-    }
-    for_each_listed_field(block, [&]<Field field>(formats::Numbers<F, field>& numbers) {
-      for (size_t i = 0; i < numbers.size(); ++i) numbers[i] = get(bit<field>(i), formats::field_width<F>(field));
     });
     return block;
   }
@@ -59,15 +55,16 @@ class Words {
   using Layout = PackedBlock<F>;
 
   template <class Block, class Action>
-  static void for_each_listed_field(Block& block, const Action& action) {
-    if constexpr (!Layout::kHasPlanes) action(block.codes);
-    [&](auto&... numbers) { (action(numbers), ...); }(block.signs, block.group_scales, block.group_mins, block.scales,
-                                                      block.min_scales);
+  static void for_each_field(Block& block, const Action& action) {
+    [&](auto&... numbers) { (action(numbers), ...); }(block.scales, block.min_scales, block.group_scales,
+                                                      block.group_mins, block.signs, block.codes);
   }
+
+  std::byte* short_word() { return reinterpret_cast<std::byte*>(words_) + 4 - Layout::kShortBytes; }
 
   template <Field field>
   static int bit(int index) {
-    constexpr int kStart = Layout::start(field);
+    constexpr int kStart = 32 + Layout::start(field);
     constexpr int kWidth = formats::field_width<F>(field);
     return kStart + index * kWidth;
   }
@@ -81,22 +78,41 @@ class Words {
     return (uint64_t{words_[first / 32 + 1]} << 32 | words_[first / 32]) >> first % 32 & ((1U << width) - 1);
   }
 
-  template <Plane plane>
-  void put_plane(const uint32_t* quads, int chunk) {
-    for (int first = 0; first < plane.width; ++first) {
-      uint32_t word = 0;
-      for (int quad = first; quad < kQuads; quad += plane.width)
-        word |= (quads[quad] >> plane.first_bit & plane.mask()) << (quad - first);
-      words_[chunk * Layout::kCodeWidth + plane.first_bit + first] = word;
+  template <Field field, int first_bit>
+  void put_planes(const formats::Numbers<F, field>& numbers) {
+    constexpr Plane kPlane{formats::field_width<F>(field), first_bit};
+    if constexpr (kPlane.exists()) {
+      constexpr uint32_t kMask = kPlane.mask();
+#pragma GCC unroll 1
+      for (size_t first = 0; first < numbers.size(); first += kChunk) {
+        uint8_t bytes[kChunk];
+        for (int i = 0; i < kChunk; ++i) bytes[i] = numbers[first + i] >> first_bit / 8 * 8;
+        const auto quads = std::bit_cast<std::array<uint32_t, kQuads>>(bytes);
+        uint32_t* words = words_ + bit<field>(first) / 32;
+#pragma GCC unroll 8
+        for (int quad = 0; quad < kQuads; ++quad)
+          words[Place<kPlane>::word(quad)] |= (quads[quad] >> first_bit % 8 & kMask) << Place<kPlane>::shift(quad);
+      }
+      put_planes<field, kPlane.next().first_bit>(numbers);
     }
   }
 
-  uint32_t get_plane(Plane plane, int quad) const {
-    if (plane.width == 0) return 0;
-    const uint32_t word = words_[quad / kQuads * Layout::kCodeWidth + plane.word(quad % kQuads)];
-    return (word >> plane.shift(quad % kQuads) & plane.mask()) << plane.first_bit;
+  template <Field field, int first_bit>
+  void get_planes(formats::Numbers<F, field>& numbers) const {
+    constexpr Plane kPlane{formats::field_width<F>(field), first_bit};
+    if constexpr (kPlane.exists()) {
+      constexpr uint32_t kMask = kPlane.mask();
+#pragma GCC unroll 1
+      for (unsigned i = 0; i < numbers.size(); ++i) {
+        const unsigned quad = i / kQuad % kQuads;
+        const uint32_t word = words_[bit<field>(i / kChunk * kChunk) / 32 + Place<kPlane>::word(quad)];
+        numbers[i] |= (word >> (i % kQuad * 8 + Place<kPlane>::shift(quad)) & kMask & 0xff) << first_bit;
+      }
+      get_planes<field, kPlane.next().first_bit>(numbers);
+    }
   }
 
+  /// The short word is the end of the first, and the last is spare.
   uint32_t words_[Layout::kWholeWords + 2] = {};
 };
 
@@ -117,7 +133,7 @@ void Packing::pack_panel(const std::byte* from, int64_t stride, int rows, int64_
     for (int row = 0; row < panel_rows; ++row) {
       const std::byte* blocks = from + std::min(row, rows - 1) * stride;
       for (int64_t i = 0; i < columns / F::kWeights; ++i) {
-        const Words<F> words(formats::Block<F>::unpack(blocks + i * F::kBytes));
+        Words<F> words(formats::Block<F>::unpack(blocks + i * F::kBytes));
         words.store(to + i * PackedBlock<F>::kBytes * panel_rows, row, panel_rows);
       }
     }

@@ -11,6 +11,9 @@ set(sources
   windows.cpp
 )
 
+# This lets the compiler vectorize the formats' own functions for their scales.
+set_source_files_properties(integers.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
+
 # Compiles the sources for one Isa, with the Highway target that implements it and any more options.
 function(nybble_vector_kernels isa highway_target)
   set(library nybble_vector_${isa})

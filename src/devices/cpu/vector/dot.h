@@ -1,7 +1,7 @@
 // The one thing in which instruction sets really differ here: how each lane sums the products of four pairs of bytes.
 //
 // AVX-512 multiplies unsigned bytes by signed ones, so weights are shifted to start at zero. AVX2 does too, but gives
-// 16-bit sums: a format with small values keeps a whole group in those, and one with large values moves its signs over
+// 16-bit sums: a format with small values keeps a whole run in those, and one with large values moves its signs over
 // to the inputs. Everything else multiplies signed bytes.
 #pragma once
 
@@ -11,31 +11,21 @@
 HWY_BEFORE_NAMESPACE();
 namespace nybble::cpu::HWY_NAMESPACE {
 
-/// How a format's values reach the multiplier.
-struct Encoding {
-  int bias;  ///< What is added to each value to make its byte.
-  Recipe recipe;
-};
-
-/// For a format with values from `lowest` to `highest`. `recipe` has what the format alone decides.
-constexpr Encoding encoding_for(Recipe recipe, int lowest, int highest) {
-  const auto fits_16_bits = [&](int magnitude) { return recipe.group / 2 * 127 * magnitude <= INT16_MAX; };
+/// Completes what a format alone decides, given that its values go from `lowest` to `highest`.
+constexpr Recipe recipe_for(Recipe recipe, int lowest, int highest) {
   const bool is_small = highest - lowest <= INT8_MAX;
-  int bias = kIsa == Isa::kAvx512 || is_small ? -lowest : 0;
-  recipe.zero = bias;
-  if (kIsa == Isa::kAvx2) {
-    // The 16-bit sums may wrap on the way, so only the centred values have to be small.
-    const int middle = (highest + 1) / 2;
-    if (recipe.has_offsets && lowest == 0 && !fits_16_bits(highest) && fits_16_bits(middle)) recipe.zero = middle;
-    const int centre = recipe.zero - bias;
-    recipe.is_narrow = is_small && fits_16_bits(HWY_MAX(centre - lowest, highest - centre));
-    if (!recipe.is_narrow) bias = recipe.zero = 0;
-  }
-  return {bias, recipe};
+  // The 16-bit sums may wrap on the way, so only the values themselves have to be small, not their bytes.
+  const auto fits_16_bits = [&](int run) { return is_small && run / 2 * 127 * HWY_MAX(-lowest, highest) <= INT16_MAX; };
+  recipe.is_narrow = kIsa == Isa::kAvx2 && fits_16_bits(16);
+  recipe.run = recipe.is_narrow && !fits_16_bits(recipe.group) ? 16 : recipe.group;
+  recipe.zero = kIsa == Isa::kAvx512 || (kIsa == Isa::kAvx2 ? recipe.is_narrow : is_small) ? -lowest : 0;
+  return recipe;
 }
 
 /// On x86 this is one instruction, and Highway's SumsOf2 is four.
-HWY_INLINE Ints add_halves(hn::Vec<decltype(kI16)> halves) { return hn::WidenMulPairwiseAdd(kI32, halves, hn::Set(kI16, 1)); }
+HWY_INLINE Ints add_halves(hn::Vec<decltype(kI16)> halves) {
+  return hn::WidenMulPairwiseAdd(kI32, halves, hn::Set(kI16, 1));
+}
 
 /// Adds to each lane of `sums` its four weights times its four inputs.
 template <bool narrow>
@@ -52,7 +42,7 @@ HWY_INLINE Ints add_products(Ints sums, Bytes weights, Bytes inputs) {
     const Bytes magnitudes = hn::BitCast(kU8, hn::Abs(hn::BitCast(kI8, weights)));
     sums += add_halves(hn::SatWidenMulPairwiseAdd(kI16, magnitudes, signed_inputs));
   }
-  // Left to itself, GCC makes all of a group's products first, and spills them.
+  // Left to itself, GCC makes all of a run's products first, and spills them.
   asm("" : "+x"(sums.raw));
 #else
   sums = hn::SumOfMulQuadAccumulate(kI32, hn::BitCast(kI8, weights), hn::BitCast(kI8, inputs), sums);
@@ -60,8 +50,34 @@ HWY_INLINE Ints add_products(Ints sums, Bytes weights, Bytes inputs) {
   return sums;
 }
 
+/// Adds to each lane of `sums` the products of its two 16-bit halves in `a` and `b`.
+HWY_INLINE Ints add_pair_products(Ints sums, Ints a, Ints b) {
+#if HWY_TARGET == HWY_AVX3_DL
+  asm("vpdpwssd %2, %1, %0" : "+v"(sums.raw) : "v"(a.raw), "v"(b.raw));
+  return sums;
+#else
+  return sums + hn::WidenMulPairwiseAdd(kI32, hn::BitCast(kI16, a), hn::BitCast(kI16, b));
+#endif
+}
+
+/// Two 16-bit numbers in each lane.
+HWY_INLINE Ints pair_of(Ints low, Ints high) {
+  return hn::BitCast(kI32, hn::OddEven(hn::BitCast(kI16, hn::ShiftLeft<16>(high)), hn::BitCast(kI16, low)));
+}
+
+/// A group's scale in the form that `add_scaled` takes.
 template <bool narrow>
-HWY_INLINE Floats group_total(Ints sums) {
+HWY_INLINE Ints as_factor(Ints scale) {
+  return narrow ? pair_of(scale, scale) : scale;
+}
+
+template <bool narrow>
+HWY_INLINE Ints add_scaled(Ints totals, Ints sums, Ints factor) {
+  return narrow ? add_pair_products(totals, sums, factor) : hn::MulAdd(sums, factor, totals);
+}
+
+template <bool narrow>
+HWY_INLINE Floats run_total(Ints sums) {
   return hn::ConvertTo(kF32, narrow ? add_halves(hn::BitCast(kI16, sums)) : sums);
 }
 

@@ -10,27 +10,33 @@ namespace nybble::cpu {
 /// The columns that a product takes at a time: whole blocks of every format.
 inline constexpr int kSlab = 256;
 
-/// How tokens are quantized for a format's products.
+/// How tokens are quantized for a format's products, and how those are summed.
 struct Recipe {
-  int span = 0;   ///< The columns that share a scale: 256 where the format's blocks are that long, else 32.
-  int group = 0;  ///< The columns that are summed as integers: 16 or 32.
-  /// What the kernel takes off each weight's byte, by starting a group's sum at minus this times its inputs.
+  /// The columns that share a token's scale: 256 where the format's blocks are that long, else 32. A span of 256 is
+  /// summed exactly, with its groups' scales as integers.
+  int span = 0;
+  int group = 0;  ///< The columns that share a weight's scale and offset: 16 or 32.
+  int run = 0;    ///< The columns that are summed before that scale is applied: a group or half of one.
+  /// What is added to each weight's value to make its byte. A run's sum starts at minus this times its inputs.
   int zero = 0;
   bool has_offsets = false;  ///< Whether each group of weights has an offset, which multiplies the sum of its inputs.
-  bool is_narrow = false;    ///< Whether a group is summed in two 16-bit halves, which its values cannot overflow.
+  bool is_narrow = false;    ///< Whether a run is summed in two 16-bit halves, which its values cannot overflow.
 
   bool operator==(const Recipe&) const = default;
 };
 
 /// Up to kSlab columns of one token.
-struct TokenSlab {
+struct alignas(64) TokenSlab {
   int8_t values[kSlab];        ///< From -127 to 127.
-  int32_t starts[kSlab / 16];  ///< For each group.
-  float sums[kSlab / 16];      ///< For each group; times the scale if the span is 32.
+  int32_t starts[kSlab / 16];  ///< For each run.
   float scales[kSlab / 32];    ///< For each span.
+  union {
+    int16_t sums[kSlab / 16];       ///< For each group, if the span is 256.
+    float scaled_sums[kSlab / 32];  ///< Otherwise.
+  };
 };
 
-/// y[token][row] = the products of a slab of one packed panel with the same slab of some tokens. Each result is the
+/// y[token][row] += the products of a slab of one packed panel with the same slab of some tokens. Each result is the
 /// same sequence of operations, however many tokens there are.
 struct IntegerProduct {
   const std::byte* panel;
@@ -39,8 +45,8 @@ struct IntegerProduct {
   int64_t tokens;
   float* y;
   int64_t y_stride;
-  bool continues;             ///< Whether they are added to y.
-  const std::byte* upcoming;  ///< As many bytes as the slab has, to fetch meanwhile. Any address will do.
+  const std::byte* upcoming;  ///< As many bytes as the slab has, to fetch meanwhile: any address, or null.
+  bool has_amx;
 };
 
 struct FormatKernel {

@@ -13,10 +13,13 @@ namespace nybble::cpu {
 template <class F>
 struct Nibbles {
   static constexpr int kSignBit = 8;
+  static constexpr int kLevelBits = 16 / F::kCodeSpan;
 
   std::array<int8_t, 16> values{};
   /// For each code, a byte for each of its first four weights. The next four are in those bytes' upper halves.
   std::array<int32_t, F::kCodebook.size()> entries{};
+  /// The same in 16 bits, shared evenly among the code's weights: all the low bytes, and all the high ones.
+  alignas(64) std::array<std::array<uint8_t, F::kCodebook.size()>, 2> entry_bytes{};
   /// The weights that a sign field changes are flips[0][its low four bits] ^ flips[1][its high four].
   std::array<std::array<int8_t, 16>, 2> flips{};
 
@@ -26,12 +29,16 @@ struct Nibbles {
     for (size_t code = 0; code < entries.size(); ++code) {
       const int8_t* entry = F::kCodebook[code].data();
       int32_t nibbles = 0;
+      int bits = 0;
       for (int i = 0; i < F::kCodeSpan; ++i) {
         int& level = level_of[entry[i] + 128];
         if (level == 0) add_level(level = ++levels, entry[i]);
         nibbles |= (level - 1) << (i % 4 * 8 + i / 4 * 4);
+        bits |= (level - 1) << i * kLevelBits;
       }
       entries[code] = nibbles;
+      entry_bytes[0][code] = static_cast<uint8_t>(bits);
+      entry_bytes[1][code] = static_cast<uint8_t>(bits >> 8);
     }
     for (uint32_t bits = 0; bits < 16; ++bits) {
       flips[0][bits] = flipped(bits);
@@ -72,13 +79,5 @@ constexpr std::array<int, 2> value_range() {
   const std::array<int8_t, 16> table = value_table<F>(0);
   return {*std::min_element(table.begin(), table.end()), *std::max_element(table.begin(), table.end())};
 }
-
-/// What each number means, for a format whose scales are bytes.
-template <class F>
-inline constexpr std::array<float, 256> kByteScales = [] {
-  std::array<float, 256> scales{};
-  for (uint32_t field = 0; field < scales.size(); ++field) scales[field] = F::scale(field);
-  return scales;
-}();
 
 }  // namespace nybble::cpu
