@@ -3,6 +3,7 @@ MODEL = HuggingFaceTB/SmolLM2-135M-Instruct
 PROMPT = Explain in a few sentences why the sky is blue.
 CMAKE_FLAGS ?=
 FUZZ_SECONDS ?= 5
+GGML ?=
 JOBS ?= $(shell nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
 
 ifneq ($(shell command -v ccache),)
@@ -15,7 +16,7 @@ export PROMPT
 CXX_FILES = $(shell find $(wildcard apps bench bindings examples include src tests) \
   -name '*.h' -o -name '*.cpp' -o -name '*.cuh' -o -name '*.cu')
 
-.PHONY: build run test test-full lint format sanitize fuzz clean setup configure test-native
+.PHONY: build run plugin test test-plugin test-full lint format sanitize fuzz clean setup configure test-native
 .NOTPARALLEL:
 
 build: configure
@@ -25,10 +26,19 @@ run: configure
 	cmake --build --preset release -j $(JOBS) --target nybble
 	build/bin/nybble run -m $(MODEL) --quantize Q8_0 -p "$$PROMPT"
 
-test: setup-test test-native
-	build/venv/bin/python -m pytest -m "not full"
+plugin: $(if $(GGML),setup,setup-plugin)
+	cmake --preset release --log-level=WARNING $(CMAKE_FLAGS) \
+	  -DNYBBLE_GGML="$(if $(GGML),$$(realpath $(GGML)),$$(ls -d "$$PWD"/build/ggml/* | paste -sd';'))"
+	cmake --build --preset release -j $(JOBS) --target nybble_ggml
 
-test-full: setup-full test-native
+test: setup-test test-native
+	build/venv/bin/python -m pytest -m "not full and not plugin"
+
+test-plugin: setup-host plugin
+	cmake --build --preset release -j $(JOBS) --target nybble
+	LLAMA_CPP_BIN="$${LLAMA_CPP_BIN:-$$PWD/build/host/bin}" build/venv/bin/python -m pytest -m "plugin and not full"
+
+test-full: setup-full plugin test-native
 	LLAMA_CPP_BIN="$${LLAMA_CPP_BIN:-$$PWD/build/full/bin}" build/full/bin/python -m pytest
 
 lint: setup-lint configure

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what dependencies.txt lists and this machine lacks. Usage: tools/setup.sh [build|test|full|lint|fuzz]
+# Installs what dependencies.txt lists and this machine lacks. Usage: tools/setup.sh [PURPOSE]
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -43,9 +43,25 @@ once() {
   echo "$PWD $*" >"$stamp"
 }
 
-from_pypi() {
+# pip_in FOLDER ARGUMENTS...
+pip_in() {
   [[ -x $1/bin/python && -x $1/bin/pip ]] || python3 -m venv --clear "$1"
-  PIP_ROOT_USER_ACTION=ignore "$1/bin/python" -m pip install --quiet --disable-pip-version-check "${@:2}"
+  PIP_ROOT_USER_ACTION=ignore "$1/bin/python" -m pip --quiet --disable-pip-version-check "${@:2}"
+}
+
+from_pypi() { pip_in "$1" install "${@:2}"; }
+
+# Unpacks the llama.cpp of each of PyPI's source archives into a folder that is named after the archive's version.
+from_source() {
+  local package version
+  rm -rf "$1"
+  for package in "${@:2}"; do
+    version=${package#*==}
+    pip_in build/venv download --no-deps --no-binary "${package%==*}" --dest build/cache/source "$package"
+    mkdir -p "$1/$version"
+    tar -xzf build/cache/source/*-"$version".tar.gz -C "$1/$version" --no-same-owner --strip-components=3 \
+      --wildcards '*/vendor/llama.cpp/*'
+  done
 }
 
 from_conda() {
@@ -69,8 +85,8 @@ install_pinned() {
 }
 
 purpose=${1:-build}
-if [[ ! $purpose =~ ^(build|test|full|lint|fuzz)$ ]]; then
-  say "the purpose is build, test, full, lint or fuzz, not '$purpose'"
+if [[ ! $purpose =~ ^(build|plugin|host|test|full|lint|fuzz)$ ]]; then
+  say "the purpose is build, plugin, host, test, full, lint or fuzz, not '$purpose'"
   exit 2
 fi
 
@@ -80,6 +96,11 @@ case $purpose in
 esac
 install_pinned conda build build/prefix
 case $purpose in
+  plugin) install_pinned source plugin build/ggml ;;
+  host)
+    install_pinned conda host build/host
+    install_pinned pypi test build/venv
+    ;;
   test) install_pinned pypi test build/venv ;;
   lint) install_pinned pypi 'test|lint' build/venv ;;
   full)

@@ -60,3 +60,10 @@ endforeach()
 get_target_property(headers nybble_ggml_tables_0 INCLUDE_DIRECTORIES)
 target_include_directories(nybble_ggml SYSTEM PRIVATE ${headers})
 set_property(SOURCE entry.cpp PROPERTY COMPILE_DEFINITIONS NYBBLE_GGML_COUNT=${index})
+
+# The device modules that it loads at run time.
+foreach(module nybble_cuda nybble_vulkan)
+  if(TARGET ${module})
+    add_dependencies(nybble_ggml ${module})
+  endif()
+endforeach()

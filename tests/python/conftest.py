@@ -55,6 +55,13 @@ def nybble():
 
 
 @pytest.fixture(scope="session")
+def plugin():
+    path = ROOT / "build/lib/libggml-nybble.so"
+    assert path.is_file(), f"{path} is missing: run 'make plugin'"
+    return path
+
+
+@pytest.fixture(scope="session")
 def shared_data():
     """The folder of public test files that may lie beside the repository."""
     folder = ROOT.parent / "shared/data"

@@ -1,0 +1,144 @@
+"""Unmodified llama.cpp on the plug-in, against the same llama.cpp on its own."""
+
+import json
+import re
+import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from urllib.request import ProxyHandler, Request, build_opener
+
+import pytest
+from conftest import ROOT, Program
+
+pytestmark = pytest.mark.plugin
+PROMPTS = [
+    "The capital of France is",
+    "def fibonacci(n):\n    if n < 2:\n",
+    "The lighthouse keeper climbed the stairs at dusk, as he had every evening for 31 years, and lit the lamp. " * 3,
+]
+# In nats. Both sides round activations to 8 bits, each in its own way.
+NEAR = 0.35
+
+
+@pytest.fixture(scope="module")
+def model(nybble, smollm, tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "q8_0.gguf"
+    nybble("quantize", smollm, path, "Q8_0")
+    return path
+
+
+class Server:
+    def __init__(self, port, log):
+        self.port, self.log = port, log
+
+    def ask(self, route, body=None):
+        data = None if body is None else json.dumps(body).encode()
+        request = Request(f"http://127.0.0.1:{self.port}{route}", data, {"Content-Type": "application/json"})
+        with build_opener(ProxyHandler({})).open(request, timeout=300) as response:
+            return json.load(response)
+
+    def complete(self, prompt, **options):
+        return self.ask("/completion", {"prompt": prompt, "n_predict": 12, "temperature": 0, "n_probs": 5, **options})
+
+
+@pytest.fixture(scope="module")
+def serve(llama_cpp, plugin, model, tmp_path_factory):
+    @contextmanager
+    def start(device, *flags):
+        folder = tmp_path_factory.mktemp("server")
+        with socket.create_server(("127.0.0.1", 0)) as unused:
+            server = Server(unused.getsockname()[1], folder / "log")
+        flags += ("-m", model, "--port", server.port, "--device", device, "--slot-save-path", folder, "-c", 1536)
+        variables = {"GGML_BACKEND_PATH": None if device == "none" else plugin, "NYBBLE_SHOW_PLANS": 1}
+        with (
+            server.log.open("w") as log,
+            llama_cpp("llama-server").start(
+                *flags, "-v", "--no-warmup", env=variables, stdout=log, stderr=log
+            ) as process,
+        ):
+            try:
+                wait_until_ready(server, process)
+                yield server
+            finally:
+                process.kill()
+
+    return start
+
+
+def wait_until_ready(server, process):
+    for _ in range(1200):
+        assert process.poll() is None, server.log.read_text()[-2000:]
+        try:
+            server.ask("/health")
+            return
+        except OSError:
+            time.sleep(0.1)
+    pytest.fail("llama-server did not start")
+
+
+@pytest.fixture(scope="module")
+def expected(serve):
+    with serve("none") as server:
+        return [server.complete(prompt) for prompt in PROMPTS]
+
+
+def assert_same_up_to_a_near_tie(actual, expected):
+    for ours, theirs in zip(actual["completion_probabilities"], expected["completion_probabilities"], strict=True):
+        choices = {choice["id"]: choice["logprob"] for choice in theirs["top_logprobs"]}
+        assert choices[ours["id"]] == pytest.approx(ours["logprob"], abs=NEAR)
+        if ours["id"] != theirs["id"]:
+            assert theirs["logprob"] - choices[ours["id"]] < NEAR
+            return
+
+
+@pytest.mark.parametrize("flags", ["-fa on", "-fa on -kvu", "-fa off", "-fa on -ctk q8_0 -ctv q8_0"])
+def test_several_slots_at_once_give_the_hosts_own_results(serve, expected, flags):
+    with serve("Nybble0", "-np", 3, "-ub", 32, *flags.split()) as server, ThreadPoolExecutor() as pool:
+        for actual, reference in zip(pool.map(server.complete, PROMPTS), expected, strict=True):
+            assert_same_up_to_a_near_tie(actual, reference)
+    # One piece is the host's look-up of the embeddings, and the other is ours.
+    assert set(re.findall(r"graph splits = (.*)", server.log.read_text())) == {"2"}
+
+
+def test_a_layer_is_five_steps_and_one_plan_serves_every_token(serve):
+    with serve("Nybble0", "-np", 1, "-fa", "on") as server:
+        server.complete(PROMPTS[0])
+        before = server.log.read_text().count("nybble: compiled")
+        server.complete(PROMPTS[0], cache_prompt=False)
+    plans = server.log.read_text().split("nybble: compiled")[1:]
+    assert len(plans) == before <= 4
+    steps = re.findall(r"^\d+: (.*?) -> ", plans[-1], re.MULTILINE)
+    assert sum(step.count("+set_rows") == 2 and step.startswith("rms_norm > ") for step in steps) == 30
+    assert steps.count("rms_norm > linear+silu+gate") == 30
+    assert len(steps) <= 5 * 30 + 12
+
+
+def test_a_saved_slot_goes_on_where_it_left_off(serve):
+    with serve("Nybble0", "-np", 2, "-ctk", "q8_0", "-ctv", "q8_0") as server:
+        server.complete(PROMPTS[2], id_slot=0, n_predict=1)
+        assert server.ask("/slots/0?action=save", {"filename": "state"})["n_saved"] > 50
+        first = server.complete(PROMPTS[2], id_slot=0)
+        server.complete(PROMPTS[1], id_slot=1)
+        server.ask("/slots/1?action=restore", {"filename": "state"})
+        second = server.complete(PROMPTS[2], id_slot=1)
+    assert second["timings"]["prompt_n"] == 1
+    assert second["completion_probabilities"] == first["completion_probabilities"]
+
+
+def test_llama_cli_answers(llama_cpp, plugin, model):
+    flags = ["-m", model, "--device", "Nybble0", "-c", 512, "-n", 12, "--temp", 0, "--single-turn"]
+    answer = llama_cpp("llama-cli")(*flags, "-p", "What is the capital of France?", env={"GGML_BACKEND_PATH": plugin})
+    assert "The capital of France is Paris." in answer
+
+
+@pytest.mark.full
+def test_ggmls_own_tests_pass(plugin):
+    source, build = max((ROOT / "build/ggml").glob("[0-9]*")), ROOT / "build/cache/test-backend-ops"
+    options = ["-DLLAMA_BUILD_TOOLS=OFF", "-DLLAMA_BUILD_APP=OFF", "-DLLAMA_BUILD_EXAMPLES=OFF", "-DLLAMA_OPENSSL=OFF"]
+    Program("cmake")("-S", source, "-B", build, "-G", "Ninja", *options)
+    Program("cmake")("--build", build, "--target", "test-backend-ops", timeout=None)
+    output = Program(build / "bin/test-backend-ops")("-b", "Nybble0", env={"GGML_BACKEND_PATH": plugin}, timeout=None)
+    # It also ends well if the plug-in does not load, or supports nothing.
+    passed, run = map(int, re.search(r"(\d+)/(\d+) tests passed", output).groups())
+    assert passed == run >= 0.95 * (run + output.count("not supported [Nybble0"))
