@@ -17,14 +17,16 @@ PROMPTS = [
     "def fibonacci(n):\n    if n < 2:\n",
     "The lighthouse keeper climbed the stairs at dusk, as he had every evening for 31 years, and lit the lamp. " * 3,
 ]
-# In nats. Both sides round activations to 8 bits, each in its own way.
-NEAR = 0.35
+# In nats, for F16 weights. With block formats, the host's own rounding of activations would hide a small mistake.
+NEAR = 0.03
+# A cache of 8 bits against one of 16.
+NEAR_WITH_BLOCKS = 0.2
 
 
 @pytest.fixture(scope="module")
 def model(nybble, smollm, tmp_path_factory):
-    path = tmp_path_factory.mktemp("model") / "q8_0.gguf"
-    nybble("quantize", smollm, path, "Q8_0")
+    path = tmp_path_factory.mktemp("model") / "f16.gguf"
+    nybble("quantize", smollm, path, "F16")
     return path
 
 
@@ -79,16 +81,16 @@ def wait_until_ready(server, process):
 
 @pytest.fixture(scope="module")
 def expected(serve):
-    with serve("none") as server:
+    with serve("none", "-t", 1) as server:
         return [server.complete(prompt) for prompt in PROMPTS]
 
 
-def assert_same_up_to_a_near_tie(actual, expected):
+def assert_same_up_to_a_near_tie(actual, expected, near):
     for ours, theirs in zip(actual["completion_probabilities"], expected["completion_probabilities"], strict=True):
         choices = {choice["id"]: choice["logprob"] for choice in theirs["top_logprobs"]}
-        assert choices[ours["id"]] == pytest.approx(ours["logprob"], abs=NEAR)
+        assert choices[ours["id"]] == pytest.approx(ours["logprob"], abs=near)
         if ours["id"] != theirs["id"]:
-            assert theirs["logprob"] - choices[ours["id"]] < NEAR
+            assert theirs["logprob"] - choices[ours["id"]] < near
             return
 
 
@@ -96,7 +98,7 @@ def assert_same_up_to_a_near_tie(actual, expected):
 def test_several_slots_at_once_give_the_hosts_own_results(serve, expected, flags):
     with serve("Nybble0", "-np", 3, "-ub", 32, *flags.split()) as server, ThreadPoolExecutor() as pool:
         for actual, reference in zip(pool.map(server.complete, PROMPTS), expected, strict=True):
-            assert_same_up_to_a_near_tie(actual, reference)
+            assert_same_up_to_a_near_tie(actual, reference, NEAR_WITH_BLOCKS if "q8_0" in flags else NEAR)
     # One piece is the host's look-up of the embeddings, and the other is ours.
     assert set(re.findall(r"graph splits = (.*)", server.log.read_text())) == {"2"}
 
@@ -126,8 +128,9 @@ def test_a_saved_slot_goes_on_where_it_left_off(serve):
     assert second["completion_probabilities"] == first["completion_probabilities"]
 
 
-def test_llama_cli_answers(llama_cpp, plugin, model):
-    flags = ["-m", model, "--device", "Nybble0", "-c", 512, "-n", 12, "--temp", 0, "--single-turn"]
+def test_llama_cli_answers_from_a_mix_of_formats(llama_cpp, plugin, model, tmp_path):
+    llama_cpp("llama-quantize")(model, tmp_path / "mix.gguf", "Q4_K_M")
+    flags = ["-m", tmp_path / "mix.gguf", "--device", "Nybble0", "-c", 512, "-n", 12, "--temp", 0, "--single-turn"]
     answer = llama_cpp("llama-cli")(*flags, "-p", "What is the capital of France?", env={"GGML_BACKEND_PATH": plugin})
     assert "The capital of France is Paris." in answer
 
