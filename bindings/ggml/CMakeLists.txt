@@ -9,6 +9,7 @@ add_library(nybble_ggml MODULE
   host.cpp
   rules/arrays.cpp
   rules/elementwise.cpp
+  rules/gradients.cpp
   rules/layers.cpp
   rules/rule.cpp
   rules/windows.cpp

@@ -11,7 +11,8 @@ namespace {
 const Rule& rule_for(const ggml_tensor& node) {
   static const auto kRules = [] {
     std::unordered_map<std::string_view, const Rule*> by_name;
-    for (const std::span<const Rule> family : {array_rules(), elementwise_rules(), layer_rules(), window_rules()}) {
+    for (const std::span<const Rule> family :
+         {array_rules(), elementwise_rules(), gradient_rules(), layer_rules(), window_rules()}) {
       for (const Rule& rule : family) by_name[rule.name] = &rule;
     }
     return by_name;
@@ -30,6 +31,7 @@ const Rule& rule_for(const ggml_tensor& node) {
 
 /// A rule's result in the node's shape and type.
 Tensor fitted(const Tensor& result, const ggml_tensor& node) {
+  require_hosts_rounding(result.type(), type_of(node));
   const Shape shape = shape_of(node);
   return cast(result.shape().padded() == shape.padded() ? result : result.reshape(shape), type_of(node));
 }
@@ -73,6 +75,7 @@ void Translator::write(const ggml_tensor& node, const Tensor& result) {
     root = {fitted(result, node)};  // All of a value is replaced, which takes no copy.
     return;
   }
+  require_hosts_rounding(result.type(), destination.type());
   const auto value = [&] {
     return result.shape().padded() == destination.shape().padded() ? result : fitted(result, node);
   };

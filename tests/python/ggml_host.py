@@ -33,7 +33,7 @@ SIGNATURES = {
     "view_2d": (c_void_p, c_void_p, c_void_p, c_int64, c_int64, c_size_t, c_size_t),
     **dict.fromkeys(["scale", "scale_inplace"], (c_void_p, c_void_p, c_void_p, c_float)),
     **dict.fromkeys(["cont", "transpose"], (c_void_p, c_void_p, c_void_p)),
-    **dict.fromkeys(["add", "mul_mat", "get_rows", "silu_back"], (c_void_p, c_void_p, c_void_p, c_void_p)),
+    **dict.fromkeys(["add", "mul_mat", "get_rows", "cross_entropy_loss"], (c_void_p, c_void_p, c_void_p, c_void_p)),
 }
 
 

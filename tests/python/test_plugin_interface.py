@@ -130,15 +130,15 @@ def test_failures_are_statuses_and_messages(ggml, backend, context, allocate, ca
     table = ggml.new_tensor_2d(context, Kind.F32, 8, 4)
     indices = ggml.new_tensor_2d(context, Kind.I32, 1, 1)
     rows = ggml.get_rows(context, table, indices)
-    gradient = ggml.silu_back(context, table, table)
+    loss = ggml.cross_entropy_loss(context, table, table)
     allocate()
     ggml.write(table, values)
 
     assert not ggml.backend_alloc_buffer(backend, 1 << 50)
     assert "out of memory" in capfd.readouterr().err
-    assert not ggml.backend_supports_op(backend, gradient)
-    assert ggml.backend_graph_compute(backend, ggml.graph(context, gradient)) != 0
-    assert "SILU_BACK is not supported" in capfd.readouterr().err
+    assert not ggml.backend_supports_op(backend, loss)
+    assert ggml.backend_graph_compute(backend, ggml.graph(context, loss)) != 0
+    assert "CROSS_ENTROPY_LOSS is not supported" in capfd.readouterr().err
 
     graph = ggml.graph(context, rows)
     ggml.write(indices, np.int32([4]))

@@ -13,10 +13,16 @@ Tensor copy_into(const Call& call) {
   const Tensor from = call[0];
   if (call.node.view_src == nullptr) return from;  // A cast.
   const Tensor to = call[1];
+  require_hosts_rounding(from.type(), to.type());
   if (from.shape().padded() == to.shape().padded()) return assign(to, from);
   const bool has_whole_blocks = from.shape()[-1] % info(to.type()).block_size == 0;
   if (to.is_contiguous() && has_whole_blocks) return assign(to.reshape(from.shape()), from);
   return assign(to, (is_quantized(from.type()) ? cast(from, Type::F32) : from).reshape(to.shape()));
+}
+
+Tensor scatter(const Call& call) {
+  require_hosts_rounding(Type::F32, call.type());
+  return set_rows(call[2], call.source(1, 3), call.f32(0));
 }
 
 /// The first source, with the second written or added into a strided part of it.
@@ -67,7 +73,7 @@ constexpr Rule kRules[] = {
     {"ACC", 2, 5, patch<true>},
     {"GET_ROWS", 2, 0,
      [](const Call& call) { return get_rows(call.translator.read_weight(*call.node.src[0], 2), call.source(1, 3)); }},
-    {"SET_ROWS", 3, 0, [](const Call& call) { return set_rows(call[2], call.source(1, 3), call.f32(0)); }},
+    {"SET_ROWS", 3, 0, scatter},
     {"CONCAT", 2, 1, [](const Call& call) { return concat({call.source(0), call.source(1)}, 3 - call.integer(0)); }},
     {"REPEAT", 1, 0, [](const Call& call) { return repeat_to(call[0], call.shape()); }},
     {"FILL", 1, 1, [](const Call& call) { return full(call.shape(), call.real(0), call.type()); }},

@@ -91,6 +91,35 @@ Tensor turn(const Call& call) {
   return concat({x.slice(-1, 0, skipped), rope(x.slice(-1, skipped, x.shape()[-1]), by, pairing)}, -1);
 }
 
+// Hyper-connections: a residual of several streams [tokens, streams, width], which layers mix.
+
+/// A matrix for each token, [tokens, from, to], whose rows and columns are scaled in turn until each adds up to one.
+Tensor stream_mixing(const Call& call) {
+  const int64_t streams = call.shape()[-1];
+  const float epsilon = call.real(0);
+  const auto last_part = [&](const Tensor& x) { return x.slice(-1, 2 * streams, x.shape()[-1]); };
+  const Tensor scores = last_part(call.source(0, 2)) * call.source(1, 1).slice(0, 2, 3) + last_part(call.source(2, 1));
+  Tensor mixing = softmax(scores.reshape(call.shape())) + epsilon;
+  for (int turn = 1; turn < 2 * call.integer(1); ++turn)
+    mixing = mixing / (sum(mixing, turn % 2 == 1 ? -2 : -1) + epsilon);
+  return mixing;
+}
+
+/// One weight [tokens, streams] for each stream, shaped to multiply them.
+Tensor stream_weights(const Tensor& weights) { return weights.reshape({weights.shape()[-2], -1, 1}); }
+
+Tensor from_streams(const Call& call) {
+  const Tensor streams = call.source(0, 3);
+  if (call.integer(1) != 0) return sum(streams * sigmoid(call.source(1, 3)), 1) * call.real(0);
+  return sum(streams * stream_weights(call.source(1, 2)), 1);
+}
+
+Tensor into_streams(const Call& call) {
+  const Tensor streams = call.source(1, 3);
+  const Tensor update = call[0].reshape(streams.shape().with(1, 1)) * stream_weights(call.source(2, 2));
+  return update + (call[3] ? matmul(call.source(3, 3).transpose(), streams) : streams);
+}
+
 /// The output and then the states, as one row that is as long as the node. Snapshots that do not exist are zeros.
 Tensor joined(const Call& call, const Recurrent& result) {
   const auto& [output, state] = result;
@@ -154,6 +183,10 @@ constexpr Rule kRules[] = {
     {"LIGHTNING_INDEXER", 4, 0, key_scores},
     {"ROPE", 3, 16, turn<false>},
     {"ROPE_BACK", 3, 16, turn<true>},
+
+    {"DSV4_HC_COMB", 3, 2, stream_mixing},
+    {"DSV4_HC_PRE", 2, 2, from_streams},
+    {"DSV4_HC_POST", 4, 0, into_streams},
 
     {"SSM_CONV", 2, 0, [](const Call& call) { return ssm_conv(call.source(0, 3), call.source(1, 2)); }},
     {"SSM_SCAN", 7, 1, selective_scan},

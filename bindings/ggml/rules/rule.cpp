@@ -1,5 +1,7 @@
 #include "rules/rule.h"
 
+#include "formats/rounding.h"
+
 namespace nybble::ggml {
 
 Tensor with_rank(const Tensor& tensor, int rank) {
@@ -7,6 +9,11 @@ Tensor with_rank(const Tensor& tensor, int rank) {
   const Shape shape(std::span(tensor.shape().padded()).last(rank));
   require(shape.padded() == tensor.shape().padded(), "{} has more than {} axes", tensor, rank);
   return tensor.as_strided(shape, tensor.strides());
+}
+
+void require_hosts_rounding(Type from, Type to) {
+  require(from == to || !is_quantized(to) || formats::round_blocks(to, nullptr, 0, nullptr),
+          "quantizing to {} is left to the host", to);
 }
 
 Tensor Call::f32(int index) const {

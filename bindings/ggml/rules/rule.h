@@ -11,6 +11,9 @@ namespace nybble::ggml {
 /// The same elements with more or fewer leading axes of size one. Nothing stays nothing.
 Tensor with_rank(const Tensor& tensor, int rank);
 
+/// Throws if a conversion would not give the blocks that the host's does. Ours does so for the formats of caches.
+void require_hosts_rounding(Type from, Type to);
+
 /// A node's arguments.
 struct Call {
   Translator& translator;
@@ -43,6 +46,7 @@ struct Rule {
 
 std::span<const Rule> array_rules();
 std::span<const Rule> elementwise_rules();
+std::span<const Rule> gradient_rules();
 std::span<const Rule> layer_rules();
 std::span<const Rule> window_rules();
 
