@@ -42,7 +42,7 @@ void expect_noticed(const Defect& defect, const std::string& message) {
 
 TEST(Harness, PassesASoundDevice) {
   const Verdict verdict = check_with("tanh", [](auto /*result*/, auto /*x*/) {});
-  EXPECT_EQ(to_string(verdict.tally), "8 passed, 0 failed, 0 unsupported");
+  EXPECT_EQ(to_string(verdict.tally), "9 passed, 0 failed, 0 unsupported");
   EXPECT_EQ(verdict.log, "");
 }
 
@@ -75,12 +75,12 @@ TEST(Harness, NoticesBitsThatChangeFromRunToRun) {
 TEST(Harness, GoesOnAfterAnError) {
   const Verdict verdict = check_with("tanh", [](auto /*result*/, auto /*x*/) { fail("no tanh today"); });
   EXPECT_THAT(verdict.log, testing::HasSubstr("FAILED tanh: F32: fused: no tanh today"));
-  EXPECT_EQ(verdict.tally.passed + verdict.tally.failed, 8);
+  EXPECT_EQ(verdict.tally.passed + verdict.tally.failed, 9);
 }
 
 TEST(Harness, CountsWhatIsUnsupportedAndRefusesUnknownNames) {
   const Device empty = device_that([](const Step& /*step*/) { return std::nullopt; });
-  EXPECT_EQ(to_string(check_operation(empty, "tanh").tally), "0 passed, 0 failed, 8 unsupported");
+  EXPECT_EQ(to_string(check_operation(empty, "tanh").tally), "0 passed, 0 failed, 9 unsupported");
   EXPECT_ERROR(check_operation(empty, "tan"), "there are no cases for 'tan'");
 }
 

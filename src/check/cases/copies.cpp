@@ -77,7 +77,7 @@ void add_casts(Cases& cases) {
 void add_get_rows(Cases& cases) {
   for (const Type type : weight_types()) {
     cases.add("get_rows", fmt::format("{} packed", type),
-              [=](Builder& b) { return get_rows(b.weight({301, 768}, type), b.indices({37}, 301)); });
+              [=](Builder& b) { return get_rows(b.weight({301, 768}, type), b.indices({b.pick({1, 37, 200})}, 301)); });
     cases.add("get_rows", fmt::format("{} batched", type),
               [=](Builder& b) { return get_rows(b.strided({2, 3, 11, 256}, type), b.indices({2, 3, 5}, 11)); });
   }
@@ -85,6 +85,10 @@ void add_get_rows(Cases& cases) {
     cases.add("get_rows", fmt::format("{} of odd width", type), [=](Builder& b) {
       return get_rows(b.weight({19, is_float(type) ? 45 : 96}, type), b.indices({2, 4}, 19, Type::I64));
     });
+  }
+  for (const Type type : {Type::I8, Type::I16, Type::I64}) {
+    cases.add("get_rows", name(type),
+              [=](Builder& b) { return get_rows(b.strided({9, 100}, type, {-99, 99}), b.indices({20}, 9)); });
   }
   cases.add("get_rows", "integers",
             [](Builder& b) { return get_rows(b.array({9, 5}, Type::I32, Range{-1e9F, 1e9F}), b.indices({20}, 9)); });
@@ -105,6 +109,9 @@ void add_set_rows(Cases& cases) {
       return set_rows(b.strided({2, 4, 9, 64}, type), b.distinct_indices({2, 5}, 9), b.strided({2, 4, 5, 64}));
     });
   }
+  cases.add("set_rows", "many", [](Builder& b) {
+    return set_rows(b.array({70, 1024}, Type::F16), b.distinct_indices({40}, 70), b.input({40, 1024}));
+  });
   cases.add("set_rows", "rows of one element", [](Builder& b) {
     return set_rows(b.array({900, 1}, Type::F16), b.distinct_indices({500}, 900), b.input({500, 1}));
   });

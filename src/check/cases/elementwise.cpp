@@ -68,6 +68,7 @@ void add_unary(Cases& cases, const Unary& unary) {
   const float least = unary.range.low < 0 ? -1 : 1e-3F;
   for (const Type type : kFloatTypes)
     cases.add(operation, name(type), [=](Builder& b) { return unary.apply(b.input({3, 701}, type, unary.range)); });
+  cases.add(operation, "many", [=](Builder& b) { return unary.apply(b.input({33, 1024}, Type::F32, unary.range)); });
   cases.add_random(operation, 2,
                    [=](Builder& b) { return unary.apply(b.strided(b.shape(), b.pick(kFloatTypes), unary.range)); });
   cases.add(operation, "near zero",
@@ -96,6 +97,11 @@ void add_binary(Cases& cases, const Binary& binary) {
   add("a number", {1001}, {});
   add("both broadcast", {3, 1, 5, 1}, {4, 1, 33});
   add("short rows", {3000, 3}, {3});
+  add("many", {3, 40, 300}, {40, 1}, Type::F16, Type::BF16);
+  cases.add(binary.name, "many, strided", [=](Builder& b) {
+    const Shape shape{3, b.between(40, 300), b.between(280, 600)};
+    return binary.apply(b.strided(shape, b.pick(kFloatTypes)), b.strided(shape, b.pick(kFloatTypes), kPositive));
+  });
   add("empty", {0, 7}, {7});
   cases.add_random(binary.name, 12, [=](Builder& b) {
     const Shape shape = b.shape();
@@ -156,6 +162,11 @@ void add_timed_elementwise_cases(Cases& cases) {
   cases.add("multiply", "by a row", [](Builder& b) { return large(b) * b.array({kLargeWidth}); });
   cases.add("divide", "by a column", [](Builder& b) { return large(b) / b.array({b.many_rows(), 1}); });
   cases.add("silu", "BF16", [](Builder& b) { return silu(large(b, Type::BF16)); });
+  cases.add("cos", "100 small steps", [](Builder& b) {
+    Tensor x = b.array({64});
+    for (int i = 0; i < 100; ++i) x = cos(x * b.array({1})).slice(0, 0, 64);  // A view ends a chain.
+    return x;
+  });
   cases.add("gate", "silu", [](Builder& b) { return silu(large(b)) * large(b); });
 }
 

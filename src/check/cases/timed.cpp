@@ -21,6 +21,17 @@ void add_copies(Cases& cases) {
   }
 }
 
+void add_embeddings(Cases& cases) {
+  for (const Type type : {Type::Q4_K, Type::Q6_K}) {
+    for (const int64_t tokens : {1, 2048}) {
+      cases.add("get_rows", fmt::format("{}, {} rows", type, tokens), [=](Builder& b) {
+        b.count_bytes(tokens * (byte_size(type, kLargeWidth) + byte_size(Type::F32, kLargeWidth)));
+        return get_rows(b.weight({2048, kLargeWidth}, type), b.distinct_indices({tokens}, 2048));
+      });
+    }
+  }
+}
+
 void add_rows(Cases& cases) {
   for (const int64_t width : {128, 4096, 16384}) {
     cases.add("rms_norm", fmt::format("rows of {}", width),
@@ -61,6 +72,7 @@ void add_attention(Cases& cases, Type type, std::string_view name, int64_t seque
 
 void add_timed_cases(Cases& cases) {
   add_copies(cases);
+  add_embeddings(cases);
   add_rows(cases);
   for (const Type type : weight_types()) add_product(cases, type, 1);
   for (const Type type : {Type::Q4_K, Type::Q8_0, Type::F16}) {

@@ -1,167 +1,102 @@
+// get_rows, and conversions from block formats, which take every row in turn.
 #include "devices/cuda/get_rows.h"
 
-#include "devices/cuda/elements.cuh"
 #include "devices/cuda/lower.h"
 #include "devices/cuda/packed_row.cuh"
+#include "devices/cuda/sweep.cuh"
 #include "graph/ops/rows.h"
 
 namespace nybble::cuda {
 namespace {
 
-constexpr int kThreads = 256;
 // Enough loads in flight to reach the memory's rate.
-constexpr int kPerThread = 4;
+constexpr int kHeld = 16;
+// So many weights share the reading of their scales, and are stored together.
+constexpr int kRun = 4;
 
 struct Gather {
+  Sweep sweep;
   Operand table;    ///< Broadcast.
   Matrix packed;    ///< The table, if it is packed.
   Operand indices;  ///< If absent, every row in turn.
   Operand result;
   Fault* fault;
-  int64_t items;  ///< In a row.
-  int threads_a_row;
-  int per_thread;
 };
 
-// A row is cut into pieces, and `threads_a_row` threads move each. `Move` says what an item is and how it moves.
-template <class Move>
-__global__ void __launch_bounds__(kThreads) gather(const __grid_constant__ Gather job) {
-  begin_kernel();
-  const Axes& sizes = job.result.sizes;
-  const int64_t piece_items = int64_t{job.threads_a_row} * job.per_thread;
-  const int64_t pieces = ceil_div(job.items, piece_items);
-  const int64_t piece = thread_number() / job.threads_a_row;
-  const int64_t row = piece / pieces;
-  if (row >= job.result.rows()) return;
-  const int64_t i0 = row / sizes[2] / sizes[1];
-  const int64_t i1 = row / sizes[2] % sizes[1];
-  const int64_t i2 = row % sizes[2];
-  int64_t chosen = i2;
-  if (job.indices) {
-    chosen = load_index(job.indices.type, job.indices.row(0, i0, i1) + i2 * job.indices.strides[3]);
-    if (!check_index(job.fault, "get_rows", chosen, job.table.sizes[2])) return;
-  }
-  const Move move(job, i0, i1, chosen);
-  const int64_t first = piece % pieces * piece_items + threadIdx.x % job.threads_a_row;
-  const int64_t end = min(job.items, first + piece_items);
-  move(job.result.row(i0, i1, i2), first, end);
+/// Turns the index of a row of the result into that of the table. False, and the run fails, if there is no such row.
+__device__ __forceinline__ bool choose(const Gather& job, RowIndex& at) {
+  if (!job.indices) return true;
+  at[2] = load_index(job.indices.type, job.indices.row(0, at[0], at[1]) + at[2] * job.indices.strides[3]);
+  return check_index(job.fault, "get_rows", at[2], job.table.sizes[2]);
 }
 
-/// Moves items of a row without conversion.
+/// Items keep their bits, but for floats, which are converted from the table's type to the result's.
 template <class Item>
-struct Copy {
-  const Gather& job;
-  const std::byte* from;
-
-  __device__ Copy(const Gather& gather, int64_t i0, int64_t i1, int64_t row)
-      : job(gather), from(job.table.row(i0, i1, row)) {}
-
-  __device__ void operator()(std::byte* to, int64_t first, int64_t end) const {
-    const int64_t stride = sizeof(Item) == 16 ? 16 : job.table.strides[3];
-    std::array<Item, kPerThread> items;
-    for (int i = 0; i < kPerThread; ++i) {
-      if (const int64_t k = first + i * job.threads_a_row; k < end)
-        items[i] = *reinterpret_cast<const Item*>(from + k * stride);
-    }
-    for (int i = 0; i < kPerThread; ++i) {
-      if (const int64_t k = first + i * job.threads_a_row; k < end) reinterpret_cast<Item*>(to)[k] = items[i];
-    }
+__global__ void __launch_bounds__(Sweep::kThreads) gather_plain(const __grid_constant__ Gather job) {
+  const Sweeper<kHeld> self(job.sweep);
+  std::byte* to = row_of(job.result, self.at);
+  RowIndex at = self.at;
+  begin_kernel();
+  if (self.is_idle || !choose(job, at)) return;
+  const std::byte* from = row_of(job.table, at);
+  if constexpr (std::is_same_v<Item, float>) {
+    self.store_numbers(self.load_numbers(job.table.type, from, job.table.strides[3]), job.result.type, to,
+                       job.result.strides[3]);
+  } else {
+    self.store(self.load<Item>(from, job.table.strides[3]), to);
   }
-};
-
-/// Moves elements of a row, which `load(k)` gives.
-template <class Load>
-__device__ void convert(const Gather& job, std::byte* to, int64_t first, int64_t end, const Load& load) {
-#pragma unroll 1
-  for (int64_t k = first; k < end; k += job.threads_a_row)
-    store_number(job.result.type, to + k * job.result.strides[3], load(k));
 }
 
-struct FromFloats : Copy<float> {
-  using Copy::Copy;
+/// One copy of this serves every format's kernel.
+__device__ __noinline__ void store_run(float4 run, Type type, std::byte* to, int64_t stride, int count) {
+  Share<kRun>(0, count, 0, 1, true).store_numbers({run.x, run.y, run.z, run.w}, type, to, stride);
+}
 
-  __device__ void operator()(std::byte* to, int64_t first, int64_t end) const {
-    std::array<float, 4 * kPerThread> values;
-    for (int i = 0; i < 4 * kPerThread; ++i) {
-      if (const int64_t k = first + i * job.threads_a_row; k < end)
-        values[i] = load_number(job.table.type, from + k * job.table.strides[3]);
-    }
-    for (int i = 0; i < 4 * kPerThread; ++i) {
-      if (const int64_t k = first + i * job.threads_a_row; k < end)
-        store_number(job.result.type, to + k * job.result.strides[3], values[i]);
-    }
+// Neighbouring threads decode neighbouring runs.
+template <class F, bool is_packed>
+__global__ void __launch_bounds__(Sweep::kThreads) gather_blocks(const __grid_constant__ Gather job) {
+  const auto [row, thread] = divide(thread_number(), job.sweep.threads_a_row);
+  RowIndex at = index_of(job.sweep.rows, row);
+  std::byte* to = row_of(job.result, at);
+  begin_kernel();
+  if (row >= job.sweep.rows.count || !choose(job, at)) return;
+  const auto read = [&] {
+    const Axes& sizes = job.table.sizes;
+    const auto along = [&](int axis) { return sizes[axis] == 1 ? 0 : at[axis]; };
+    if constexpr (is_packed)
+      return PackedRow<F>(job.packed, (along(0) * sizes[1] + along(1)) * sizes[2] + at[2]);
+    else
+      return FileRow<F>{row_of(job.table, at)};
+  }();
+  const int64_t stride = job.result.strides[3];
+#pragma unroll 1
+  for (int64_t run = thread; run * kRun < job.sweep.width; run += job.sweep.threads_a_row.value) {
+    const auto [a, b, c, d] = weights_from<F, kRun>(read, run * kRun);
+    store_run({a, b, c, d}, job.result.type, to + run * kRun * stride, stride,
+              static_cast<int>(min(job.sweep.width - run * kRun, int64_t{kRun})));
   }
-};
-
-template <class F>
-struct FromBlocks : Copy<float> {
-  using Copy::Copy;
-
-  __device__ void operator()(std::byte* to, int64_t first, int64_t end) const {
-    convert(job, to, first, end, [&](int64_t k) { return weight_from<F>(FileRow<F>{from}, k); });
-  }
-};
-
-template <class F>
-struct FromTiles {
-  const Gather& job;
-  PackedRow<F> read;
-
-  __device__ FromTiles(const Gather& gather, int64_t i0, int64_t i1, int64_t row)
-      : job(gather),
-        read{job.packed,
-             (i0 % job.table.sizes[0] * job.table.sizes[1] + i1 % job.table.sizes[1]) * job.table.sizes[2] + row} {}
-
-  __device__ void operator()(std::byte* to, int64_t first, int64_t end) const {
-    convert(job, to, first, end, [&](int64_t k) {
-      if constexpr (F::kType == Type::F16)
-        return half_to_float(read(Field::kCode, k));
-      else if constexpr (F::kType == Type::BF16)
-        return bfloat_to_float(read(Field::kCode, k));
-      else
-        return weight_from<F>(read, k);
-    });
-  }
-};
-
-bool moves_in_vectors(const Operand& operand) {
-  const int64_t element = info(operand.type).block_bytes;
-  const Axes& strides = operand.strides;
-  return strides[3] == element && (reinterpret_cast<intptr_t>(operand.data) | strides[0] | strides[1] | strides[2] |
-                                   operand.sizes[3] * element) %
-                                          16 ==
-                                      0;
 }
 
 void launch_gather(const Context& context, const Operand& table, const Operand& indices, const Operand& result) {
-  Gather job{table.broadcast(), Matrix(table), indices, result, context.fault(), result.sizes[3]};
-  const auto launch = [&](void (*kernel)(Gather), int per_thread) {
-    job.per_thread = per_thread;
-    job.threads_a_row =
-        static_cast<int>(std::bit_ceil<uint64_t>(std::min<int64_t>(ceil_div(job.items, per_thread), kThreads)));
-    const int64_t threads = result.rows() * round_up(ceil_div(job.items, per_thread), job.threads_a_row);
-    context.launch(kernel, {grid_size(ceil_div(threads, kThreads)), kThreads}, job);
+  const auto launch = [&](void (*kernel)(Gather), int held) {
+    const Gather job{
+        Sweep(result.sizes, held, true), table.broadcast(), Matrix(table), indices, result, context.fault()};
+    context.launch(kernel, job.sweep.grid(), job);
   };
-  // Decoding is slow, so a few rows go to as many threads as there are elements.
-  const int decoded = result.rows() < context.multiprocessors() ? 1 : 4 * kPerThread;
-  const int element = info(table.type).block_bytes;
+  // A few rows are soonest done with a thread for each run.
+  const int decoded = result.rows() < context.multiprocessors() ? kRun : 8 * kRun;
   if (table.layout == Layout::kPacked) {
     formats::with_format<PackedFormats>(table.type,
-                                        [&]<class F>(F /*format*/) { launch(gather<FromTiles<F>>, decoded); });
+                                        [&]<class F>(F /*format*/) { launch(gather_blocks<F, true>, decoded); });
   } else if (is_quantized(table.type)) {
     formats::with_format<formats::All>(table.type,
-                                       [&]<class F>(F /*format*/) { launch(gather<FromBlocks<F>>, decoded); });
-  } else if (table.type == result.type && moves_in_vectors(table) && moves_in_vectors(result)) {
-    job.items = job.items * element / 16;
-    launch(gather<Copy<uint4>>, kPerThread);
+                                       [&]<class F>(F /*format*/) { launch(gather_blocks<F, false>, decoded); });
   } else if (is_float(table.type)) {
-    launch(gather<FromFloats>, 4 * kPerThread);
+    launch(gather_plain<float>, kHeld);
   } else {
-    launch(element == 8   ? gather<Copy<int64_t>>
-           : element == 4 ? gather<Copy<int32_t>>
-           : element == 2 ? gather<Copy<int16_t>>
-                          : gather<Copy<int8_t>>,
-           kPerThread);
+    constexpr std::array kByWidth = {gather_plain<int8_t>, gather_plain<int16_t>, gather_plain<int32_t>,
+                                     gather_plain<int64_t>};
+    launch(kByWidth[std::countr_zero(static_cast<unsigned>(info(table.type).block_bytes))], kHeld);
   }
 }
 
@@ -180,7 +115,7 @@ Lowered lower(Context& context, const GetRows& op, const Tensor& result) {
 
 int compiled_architecture() {
   cudaFuncAttributes attributes{};
-  if (cudaFuncGetAttributes(&attributes, gather<FromFloats>) != cudaSuccess) cudaGetLastError();
+  if (cudaFuncGetAttributes(&attributes, gather_plain<float>) != cudaSuccess) cudaGetLastError();
   return attributes.ptxVersion;
 }
 

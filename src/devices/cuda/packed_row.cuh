@@ -1,33 +1,51 @@
 #pragma once
 
+#include "devices/cuda/elements.cuh"
 #include "devices/cuda/tiles.h"
 
 namespace nybble::cuda {
 
 /// Reads the numbers of one row of a packed matrix.
 template <class F>
-struct PackedRow {
-  const Matrix& matrix;
-  int64_t row;
-
-  struct Payload {
-    const std::byte* tile;
-    int lane;
-    __device__ uint8_t operator[](int byte) const { return static_cast<uint8_t>(tile[Tile<F>::offset(lane, byte)]); }
-  };
+class PackedRow {
+ public:
+  __device__ PackedRow(const Matrix& matrix, int64_t row)
+      : strip_(matrix.tile(row / kStripRows, 0)), down_(static_cast<unsigned>(row) % kStripRows) {}
 
   /// The number of a field that covers weight `k`.
-  __device__ __forceinline__ uint32_t operator()(Field field, int64_t k) const {
-    using T = Tile<F>;
-    if (T::width(field) == 0) return 0;
-    const std::byte* tile = matrix.tile(row / kStripRows, k / T::kDepth);
+  template <Field field>
+  __device__ __forceinline__ uint32_t number(int64_t k) const {
+    constexpr int kWidth = T::width(field);
+    constexpr bool kIsShared = T::is_shared(field);
+    const std::byte* tile = strip_ + static_cast<uint64_t>(k) / T::kDepth * T::kBytes;
     const unsigned across = static_cast<unsigned>(k) % T::kDepth;
-    const unsigned down = static_cast<unsigned>(row) % kStripRows;
-    if (T::is_shared(field))
-      return reinterpret_cast<const uint16_t*>(tile + T::scale_offset(down, across))[field == Field::kMinScale];
-    const Payload payload{tile, static_cast<int>(down % 8 * 4 + across % kSlice / kUnit)};
-    return T::locate(field, across / kSlice * 2 + down / 8, across % kUnit / T::span(field)).read(payload);
+    if constexpr (kWidth == 0) {
+      return 0;
+    } else if constexpr (kIsShared) {
+      return reinterpret_cast<const uint16_t*>(tile + T::scale_offset(down_, across))[field == Field::kMinScale];
+    } else {
+      constexpr int kStart = T::start(field);
+      constexpr int kUnitBits = T::unit_bits(field);
+      constexpr int kSpan = T::span(field);
+      const int first = kStart + (across / kSlice * 2 + down_ / 8) * kUnitBits;
+      const Bits where = T::locate_from(first, field, kWidth, across % kUnit / kSpan);
+      const int lane = down_ % 8 * 4 + across % kSlice / kUnit;
+      return joined_pieces(where, [&](unsigned bit, int width) {
+        // Units of whole words leave no number across two of them.
+        if constexpr (field == Field::kCode && F::kCodeSpan == 1) {
+          return *reinterpret_cast<const uint32_t*>(tile + T::offset(lane, bit / 32 * 4)) >> bit % 32;
+        } else {
+          return bits_from(bit, width, [&](int byte) { return static_cast<uint8_t>(tile[T::offset(lane, byte)]); });
+        }
+      });
+    }
   }
+
+ private:
+  using T = Tile<F>;
+
+  const std::byte* strip_;
+  unsigned down_;
 };
 
 }  // namespace nybble::cuda

@@ -29,11 +29,13 @@ __device__ void for_each_field(const Action& action) {
 template <class F>
 __device__ float magnitude(const FileRow<F>& read, int64_t k) {
   if constexpr (Tile<F>::kIsFloat) {
-    return F::kType == Type::F16 ? 0x1p14F : fabsf(bfloat_to_float(read(Field::kCode, k)));
+    return F::kType == Type::F16 ? 0x1p14F : fabsf(bfloat_to_float(read.template number<Field::kCode>(k)));
   } else {
-    const float step = F::scale(read(Field::kScale, k)) * F::group_scale(read(Field::kGroupScale, k)) * F::kStep;
-    const float offset =
-        formats::kHasMin<F> ? F::min_scale(read(Field::kMinScale, k)) * F::group_min(read(Field::kGroupMin, k)) : 0;
+    const float step = F::scale(read.template number<Field::kScale>(k)) *
+                       F::group_scale(read.template number<Field::kGroupScale>(k)) * F::kStep;
+    const float offset = formats::kHasMin<F> ? F::min_scale(read.template number<Field::kMinScale>(k)) *
+                                                   F::group_min(read.template number<Field::kGroupMin>(k))
+                                             : 0;
     return fmaxf(fabsf(step) * 0x1p24F, fabsf(offset) * 2);
   }
 }
@@ -73,7 +75,9 @@ __global__ void pack_tiles(const Repacking job) {
     for_each_field<F>([&]<Field field>() {
       const auto number = [&](int i) {
         const int64_t k = index * T::kDepth + across + i * T::span(field);
-        return row < job.piece.rows && k < job.piece.weight.sizes[3] ? FileRow<F>{job.plain_row(row)}(field, k) : 0;
+        return row < job.piece.rows && k < job.piece.weight.sizes[3]
+                   ? FileRow<F>{job.plain_row(row)}.template number<field>(k)
+                   : 0;
       };
       if constexpr (T::is_shared(field)) {
         if (across % F::kScaleSpan == 0)
@@ -101,7 +105,7 @@ __global__ void unpack_blocks(const Repacking job) {
 #pragma unroll 1
     for (int i = 0; i < formats::field_count<F>(field); ++i) {
       formats::locate<F>(field, i).write(
-          block, read(field, thread_number() % blocks * F::kWeights + i * Tile<F>::span(field)));
+          block, read.template number<field>(thread_number() % blocks * F::kWeights + i * Tile<F>::span(field)));
     }
   });
 }

@@ -77,10 +77,12 @@ struct Tile {
 
   /// Where a payload keeps number `index` of a unit's field. Unit 2s + h is row g + 8h of slice s.
   static constexpr Bits locate(Field field, int unit, int index) {
-    const int first = start(field) + unit * unit_bits(field);
-    if (field != Field::kCode || F::kFamily != formats::Family::kInteger) {
-      return formats::bits(0, first + index * width(field), width(field));
-    }
+    return locate_from(start(field) + unit * unit_bits(field), field, width(field), index);
+  }
+  /// The same, given the unit's first bit and the field's width, which are slow to work out at run time.
+  static constexpr Bits locate_from(int first, Field field, int bits, int index) {
+    if (field != Field::kCode || F::kFamily != formats::Family::kInteger)
+      return formats::bits(0, first + index * bits, bits);
     const Bits low = in_plane(first, kLowBits, index);
     if constexpr (kHighBits == 0)
       return low;
@@ -90,9 +92,10 @@ struct Tile {
 
   /// Where a tile keeps byte `byte` of a lane's payload.
   static constexpr int offset(int lane, int byte) {
-    int piece = 16;
-    while (byte / piece * piece + piece > kPayloadBytes) piece /= 2;
-    return 32 * (byte / piece * piece) + lane * piece + byte % piece;
+    // The pieces after those of 16 bytes are the binary digits of what is left.
+    const int unlike = byte ^ kPayloadBytes;
+    const int piece = unlike >= 16 ? 16 : (unlike >= 8 ? 8 : (unlike >= 4 ? 4 : (unlike >= 2 ? 2 : 1)));
+    return 32 * (byte & -piece) + lane * piece + (byte & (piece - 1));
   }
 
   /// Where a tile keeps the shared scale, and after it the min's, of weight `k` of a row.
