@@ -14,10 +14,13 @@ Tensor copy_into(const Call& call) {
   if (call.node.view_src == nullptr) return from;  // A cast.
   const Tensor to = call[1];
   require_hosts_rounding(from.type(), to.type());
+  // So few bits often lie halfway between two codes, and which way those go depends on the host's processor.
+  require(from.type() != Type::BF16 || to.type() != Type::Q8_0, "rounding BF16 to Q8_0 is left to the host");
   if (from.shape().padded() == to.shape().padded()) return assign(to, from);
   const bool has_whole_blocks = from.shape()[-1] % info(to.type()).block_size == 0;
   if (to.is_contiguous() && has_whole_blocks) return assign(to.reshape(from.shape()), from);
-  return assign(to, (is_quantized(from.type()) ? cast(from, Type::F32) : from).reshape(to.shape()));
+  const bool decodes = is_quantized(from.type()) && from.type() != to.type();
+  return assign(to, (decodes ? cast(from, Type::F32) : from).reshape(to.shape()));
 }
 
 Tensor scatter(const Call& call) {
