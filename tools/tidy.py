@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 import shlex
 import subprocess
 import sys
@@ -20,6 +21,12 @@ def clang_flags_for_cuda(nvcc_command: str) -> list[str]:
     carried = [word for word in words if word.startswith(("-I", "-D", "-isystem"))]
     cuda = ["-xcuda", "--cuda-host-only", "-nocudalib", f"--cuda-path={toolkit}", "-Wno-unknown-cuda-version"]
     return ["-std=c++20", *cuda, f"-isystem{toolkit}/include/cccl", f"-idirafter{REMOVED_HEADER.parent}", *carried]
+
+
+def sources_of(file: Path) -> list[Path]:
+    """A unity build's file stands for those that it includes."""
+    is_unity = file.parent.name == "Unity"
+    return [Path(name) for name in re.findall(r'#include "(.+)"', file.read_text())] if is_unity else [file]
 
 
 def tidy(file: str, command: str) -> bool:
@@ -45,7 +52,8 @@ def main() -> None:
     commands = {
         entry["file"]: entry["command"]
         for entry in json.loads((BUILD / "compile_commands.json").read_text())
-        if any(Path(entry["file"]).resolve().is_relative_to(path.resolve()) for path in options.paths)
+        for source in sources_of(Path(entry["file"]))
+        if any(source.resolve().is_relative_to(path.resolve()) for path in options.paths)
     }
     with ThreadPoolExecutor(options.jobs) as pool:
         passed = sum(pool.map(tidy, commands.keys(), commands.values()))

@@ -19,7 +19,7 @@ constexpr int kMostSequences = 4096;
 // Enough steps to build the plans and raise the clocks.
 constexpr int kWarmUpSteps = 16;
 
-struct Options {
+struct BenchFlags {
   ModelFlags model;
   std::vector<int> prompts = {512};
   std::vector<int> generations = {128};
@@ -41,7 +41,7 @@ struct Test {
   }
 };
 
-std::vector<Test> list_tests(const Options& options) {
+std::vector<Test> list_tests(const BenchFlags& options) {
   std::vector<Test> tests;
   for (const int depth : options.depths) {
     for (const int tokens : options.prompts) tests.push_back({true, tokens, depth, 1});
@@ -151,7 +151,7 @@ Model load_for(const std::vector<Test>& tests, ModelFlags flags) {
   return flags.load();
 }
 
-void bench(const Options& options) {
+void bench(const BenchFlags& options) {
   const std::vector<Test> tests = list_tests(options);
   const Model model = load_for(tests, options.model);
   const ModelInfo& info = model.info();
@@ -176,7 +176,7 @@ void bench(const Options& options) {
 }  // namespace
 
 Command bench_command() {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<BenchFlags>();
   return {
       .name = "bench",
       .summary = "Measure tokens a second in prefill and decode",

@@ -8,7 +8,7 @@
 namespace nybble::cli {
 namespace {
 
-struct Options {
+struct CheckFlags {
   std::string device = "auto";
   DeviceOptions device_options;
   check::Options cases;
@@ -17,7 +17,7 @@ struct Options {
   bool list = false;
 };
 
-void run_check(Options options) {
+void run_check(CheckFlags options) {
   const Log report = [](std::string_view line) { print("{}\n", line); };
   if (options.list) {
     for (const std::string& name : options.perf ? check::measured_operations() : check::checked_operations())
@@ -36,7 +36,7 @@ void run_check(Options options) {
 }  // namespace
 
 Command check_command() {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<CheckFlags>();
   return {
       .name = "check",
       .summary = "Check every operation of a device against the reference, or measure its speed",

@@ -12,7 +12,7 @@
 namespace nybble::cli {
 namespace {
 
-struct Options {
+struct InspectFlags {
   std::string file;
   bool json = false;
   std::optional<std::string> tensor;
@@ -119,7 +119,7 @@ void save_tensor(const TensorFile& file, const std::string& name, const std::fil
   writer.commit();
 }
 
-void show(const Options& options, const TensorFile& file, std::string_view format, const GgufMetadata& metadata) {
+void show(const InspectFlags& options, const TensorFile& file, std::string_view format, const GgufMetadata& metadata) {
   if (options.tensor && options.out) save_tensor(file, *options.tensor, *options.out);
   if (options.json) {
     print_json(file, format, metadata);
@@ -128,7 +128,7 @@ void show(const Options& options, const TensorFile& file, std::string_view forma
   }
 }
 
-void inspect(const Options& options) {
+void inspect(const InspectFlags& options) {
   if (options.tensor.has_value() != options.out.has_value())
     throw UsageError("--tensor and --out go together: give both, or neither");
   if (names_safetensors(options.file)) {
@@ -142,7 +142,7 @@ void inspect(const Options& options) {
 }  // namespace
 
 Command inspect_command() {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<InspectFlags>();
   return {
       .name = "inspect",
       .summary = "List a model file's metadata and tensors, or save one tensor",

@@ -7,13 +7,13 @@
 namespace nybble::cli {
 namespace {
 
-struct Options {
+struct LogitsFlags {
   ModelFlags model;
   std::vector<Token> tokens;
   std::string out;
 };
 
-void write_logits(Options options) {
+void write_logits(LogitsFlags options) {
   ModelOptions& loading = options.model.options;
   if (loading.context == 0) loading.context = std::ssize(options.tokens);
   const Model model = options.model.load();
@@ -31,7 +31,7 @@ void write_logits(Options options) {
 }  // namespace
 
 Command logits_command() {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<LogitsFlags>();
   return {
       .name = "logits",
       .summary = "Save the logits that follow each of some tokens",

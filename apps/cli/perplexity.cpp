@@ -17,7 +17,7 @@ namespace {
 constexpr int kDefaultContext = 512;
 constexpr int kShortestContext = 4;
 
-struct Options {
+struct PerplexityFlags {
   ModelFlags model;
   std::string file;
   std::optional<std::string> against;
@@ -89,7 +89,8 @@ void score_chunk(const std::vector<Model>& models, std::span<const Token> chunk,
   }
 }
 
-std::vector<Score> score_text(const std::vector<Model>& models, const std::string& text, const Options& options) {
+std::vector<Score> score_text(const std::vector<Model>& models, const std::string& text,
+                              const PerplexityFlags& options) {
   const Tokenizer& tokenizer = models[0].engine().text().tokenizer();
   std::vector<Token> tokens = tokenizer.encode(text, {.parse_special = false});
   const int64_t context = models[0].info().context;
@@ -127,7 +128,7 @@ Estimate mean(const std::vector<Score>& scores, double Score::* field) {
 
 Estimate exponential(const Estimate& loss) { return {std::exp(loss.value), std::exp(loss.value) * loss.error}; }
 
-void report(const std::vector<Score>& scores, const Options& options) {
+void report(const std::vector<Score>& scores, const PerplexityFlags& options) {
   std::vector<std::pair<std::string, Estimate>> figures = {{"perplexity", exponential(mean(scores, &Score::loss))}};
   if (options.against) {
     figures.emplace_back("base_perplexity", exponential(mean(scores, &Score::base_loss)));
@@ -158,7 +159,7 @@ Model load_base(const std::string& name, ModelOptions options, const Model& mode
   return base;
 }
 
-void perplexity(Options options) {
+void perplexity(PerplexityFlags options) {
   int& context = options.model.options.context;
   if (context == 0) context = kDefaultContext;
   if (context < kShortestContext) throw UsageError(fmt::format("--context must be at least {}", kShortestContext));
@@ -171,7 +172,7 @@ void perplexity(Options options) {
 }  // namespace
 
 Command perplexity_command() {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<PerplexityFlags>();
   return {
       .name = "perplexity",
       .summary = "Measure how well a model predicts a text, and how far it is from another model",

@@ -10,7 +10,7 @@
 namespace nybble::cli {
 namespace {
 
-struct Options {
+struct QuantizeFlags {
   std::string input;
   std::string output;
   std::string mix;
@@ -30,7 +30,7 @@ std::string summary(const Checkpoint& checkpoint) {
   return text;
 }
 
-void quantize(const Options& options) {
+void quantize(const QuantizeFlags& options) {
   ProgressBar bar;
   std::shared_ptr<const ImportanceFile> importance;
   if (options.importance) importance = std::make_shared<ImportanceFile>(read_importance_file(*options.importance));
@@ -45,7 +45,7 @@ void quantize(const Options& options) {
 }  // namespace
 
 Command quantize_command() {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<QuantizeFlags>();
   return {
       .name = "quantize",
       .summary = "Write a model as a GGUF file in another format",

@@ -10,7 +10,7 @@
 namespace nybble::cli {
 namespace {
 
-struct Options {
+struct RunFlags {
   ModelFlags model;
   std::optional<std::string> prompt;
   std::optional<std::string> file;
@@ -41,7 +41,7 @@ class Interruption {
 };
 
 /// Nothing if there is none, and so a person is to chat.
-std::optional<std::string> read_prompt(const Options& options) {
+std::optional<std::string> read_prompt(const RunFlags& options) {
   if (options.prompt && options.file) throw UsageError("give --prompt or --file, not both");
   if (options.prompt) return options.prompt;
   if (!options.file && is_terminal(stdin)) return std::nullopt;
@@ -53,7 +53,7 @@ std::optional<std::string> read_prompt(const Options& options) {
   return text;
 }
 
-GenerateOptions generation_options(const Options& options) {
+GenerateOptions generation_options(const RunFlags& options) {
   GenerateOptions generation = options.generation;
   if (options.max_tokens >= 0) generation.max_tokens = options.max_tokens;
   if (options.seed >= 0) generation.sampling.seed = options.seed;
@@ -74,7 +74,7 @@ void conclude(const Model& model, const Reply& reply) {
 
 using Responder = std::function<Reply(const std::string& prompt, const GenerateOptions&)>;
 
-Responder make_responder(const Model& model, const Options& options) {
+Responder make_responder(const Model& model, const RunFlags& options) {
   if (options.raw || !model.has_chat_template()) {
     require(!options.system, "{} has no chat template, so it cannot take --system", model.info().name);
     return std::bind_front(complete, model);
@@ -99,7 +99,7 @@ void converse(const Model& model, const Responder& respond, GenerateOptions gene
   std::cerr << '\n';
 }
 
-void run(const Options& options) {
+void run(const RunFlags& options) {
   if (options.raw && options.system) throw UsageError("--system needs the chat template, which --raw skips");
   const std::optional<std::string> prompt = read_prompt(options);
   const Model model = options.model.load();
@@ -114,7 +114,7 @@ void run(const Options& options) {
 }  // namespace
 
 Command run_command() {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<RunFlags>();
   SamplingOptions& sampling = options->generation.sampling;
   return {
       .name = "run",

@@ -14,7 +14,7 @@
 namespace nybble::cli {
 namespace {
 
-struct Options {
+struct TokenizeFlags {
   std::string model;
   std::optional<std::string> file;
   std::optional<std::string> prompt;
@@ -22,14 +22,14 @@ struct Options {
   bool chat = false;
 };
 
-std::vector<Token> encode(const Tokenizer& tokenizer, const std::string& text, const Options& options) {
+std::vector<Token> encode(const Tokenizer& tokenizer, const std::string& text, const TokenizeFlags& options) {
   if (!options.chat)
     return tokenizer.encode(text, {.add_special = !options.no_special, .parse_special = !options.no_special});
   const Message message{.role = "user", .content = text};
   return ChatTemplate(tokenizer, tokenizer.vocabulary().chat_template).encode({&message, 1});
 }
 
-void tokenize(const Options& options) {
+void tokenize(const TokenizeFlags& options) {
   if (options.file.has_value() == options.prompt.has_value())
     throw UsageError("give either --file or -p, not both or neither");
   if (options.chat && options.no_special) throw UsageError("--chat needs special tokens; leave out --no-special");
@@ -45,7 +45,7 @@ void tokenize(const Options& options) {
 }  // namespace
 
 Command tokenize_command() {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<TokenizeFlags>();
   return {
       .name = "tokenize",
       .summary = "Print the token ids of a text, as a JSON array",

@@ -9,13 +9,13 @@
 namespace nybble {
 namespace {
 
-constexpr int kMaxNesting = 128;
+constexpr int kMaxJsonNesting = 128;
 // A parse error quotes the token at which it stopped, which may be as long as the file.
 constexpr size_t kMaxReasonBytes = 200;
 
 void check_nesting(const nlohmann::json& value, int depth) {
   if (!value.is_structured()) return;
-  require(depth < kMaxNesting, "the JSON is nested more than {} deep", kMaxNesting);
+  require(depth < kMaxJsonNesting, "the JSON is nested more than {} deep", kMaxJsonNesting);
   for (const nlohmann::json& child : value) check_nesting(child, depth + 1);
 }
 

@@ -21,7 +21,7 @@ std::string file_with(const std::string& entries) {
   return bytes.append(kData);
 }
 
-std::string sample() {
+std::string sample_file() {
   return file_with(R"("__metadata__":{"format":"pt"},)" + entry("z", "BF16", "2,3", "0,12") + "," +
                    entry("a", "F32", "", "12,16"));
 }
@@ -38,7 +38,7 @@ class Safetensors : public ScratchTest {
 };
 
 TEST_F(Safetensors, ListsTensorsInTheOrderOfTheirBytes) {
-  save("model.safetensors", sample());
+  save("model.safetensors", sample_file());
   const SafetensorsFile file(folder());
   ASSERT_EQ(file.tensors().size(), 2);
   EXPECT_EQ(file.tensors()[0].name, "z");
@@ -60,7 +60,7 @@ TEST_F(Safetensors, NamesWhatAWrongFileIs) {
   EXPECT_TRUE(refuses("<html><body>Sign in", {"web page"}));
   EXPECT_TRUE(refuses("version https://git-lfs.github.com/spec/v1\n", {"Git LFS pointer"}));
   EXPECT_TRUE(refuses("PK\3\4 and so on", {"PyTorch"}));
-  const std::string whole = sample();
+  const std::string whole = sample_file();
   for (size_t size = 1; size < whole.size(); ++size) ASSERT_TRUE(refuses(whole.substr(0, size), {"partial download"}));
 }
 
@@ -80,7 +80,9 @@ TEST_F(Safetensors, RefusesHostileHeaders) {
     EXPECT_TRUE(refuses(file_with(entry("t", "F32", "1", range)), {"'t'", "data_offsets"}));
 }
 
-TEST_F(Safetensors, SurvivesMutations) { open_mutations<SafetensorsFile>(sample(), sample().size() - kData.size()); }
+TEST_F(Safetensors, SurvivesMutations) {
+  open_mutations<SafetensorsFile>(sample_file(), sample_file().size() - kData.size());
+}
 
 TEST_F(Safetensors, JoinsShardsOfItsOwnFolder) {
   EXPECT_TRUE(folder_fails_with({"model.safetensors"}));
@@ -89,9 +91,9 @@ TEST_F(Safetensors, JoinsShardsOfItsOwnFolder) {
   save("model.safetensors.index.json", R"({"weight_map": {"t": "../1.safetensors"}})");
   EXPECT_TRUE(folder_fails_with({"'../1.safetensors'", "same folder"}));
   save("model.safetensors.index.json", R"({"weight_map": {"a": "1.safetensors", "t": "2.safetensors"}})");
-  save("1.safetensors", sample());
+  save("1.safetensors", sample_file());
   EXPECT_TRUE(folder_fails_with({"2.safetensors", "missing"}));
-  save("2.safetensors", sample());
+  save("2.safetensors", sample_file());
   EXPECT_TRUE(folder_fails_with({"2.safetensors", "two tensors are named"}));
   save("2.safetensors", file_with(entry("t", "I64", "2", "0,16")));
   EXPECT_EQ(SafetensorsFile(folder()).tensors().size(), 3);

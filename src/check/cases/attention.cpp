@@ -162,7 +162,7 @@ void add_strided(Cases& cases, int64_t tokens) {
   });
 }
 
-void add_wrong_indices(Cases& cases) {
+void add_wrong_pages(Cases& cases) {
   const auto add = [&](std::string_view name, float position, float sequence, float page) {
     for (const int64_t tokens : {1, 40}) {
       cases.add("attention", fmt::format("{}, {} tokens", name, tokens), [=](Builder& b) {
@@ -186,7 +186,7 @@ void add_attention_cases(Cases& cases) {
   add_settings(cases);
   add_steps(cases);
   for (const int64_t tokens : {1, 37}) add_strided(cases, tokens);
-  add_wrong_indices(cases);
+  add_wrong_pages(cases);
 }
 
 }  // namespace nybble::check

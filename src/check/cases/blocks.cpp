@@ -8,7 +8,7 @@ constexpr int64_t kWidth = 256;
 constexpr int64_t kHeads = 4;
 constexpr int64_t kKeyHeads = 2;
 constexpr int64_t kHeadSize = 64;
-constexpr int64_t kHidden = 512;
+constexpr int64_t kInner = 512;
 
 Tensor self_attention(Builder& b, const Tensor& x, Type type, const PagedStep& step, const Rotation& angles) {
   const Tensor rows = step.rows();
@@ -28,8 +28,8 @@ Tensor self_attention(Builder& b, const Tensor& x, Type type, const PagedStep& s
 }
 
 Tensor feed_forward(Builder& b, const Tensor& x, Type type) {
-  const Tensor gate = silu(linear(x, b.weight({kHidden, kWidth}, type)));
-  return linear(gate * linear(x, b.weight({kHidden, kWidth}, type)), b.weight({kWidth, kHidden}, type));
+  const Tensor gate = silu(linear(x, b.weight({kInner, kWidth}, type)));
+  return linear(gate * linear(x, b.weight({kInner, kWidth}, type)), b.weight({kWidth, kInner}, type));
 }
 
 Tensor transformer(Builder& b, Type type, const std::vector<Turn>& turns) {
@@ -56,8 +56,8 @@ Tensor expert_layer(Builder& b, Type type, int64_t tokens) {
     return expert_linear(in, b.weight({kExperts, outputs, in.shape()[-1]}, type), ids);
   };
   const Tensor in = normed.reshape({tokens, 1, kWidth});
-  const Tensor gate = experts(in, kHidden);
-  const Tensor each = experts(swiglu(gate, experts(in, kHidden)), kWidth);
+  const Tensor gate = experts(in, kInner);
+  const Tensor each = experts(swiglu(gate, experts(in, kInner)), kWidth);
   return x + sum(each * (shares / sum(shares, 1)), 1).reshape(x.shape());
 }
 

@@ -4,7 +4,7 @@
 namespace nybble::check {
 namespace {
 
-void add_copies(Cases& cases) {
+void add_timed_copies(Cases& cases) {
   cases.add("copy", "contiguous", [](Builder& b) { return copy(large(b)); });
   cases.add("copy", "transposed", [](Builder& b) { return copy(large(b).transpose()); });
   cases.add("copy", "F16 transposed", [](Builder& b) { return copy(large(b, Type::F16).transpose()); });
@@ -71,7 +71,7 @@ void add_attention(Cases& cases, Type type, std::string_view name, int64_t seque
 }  // namespace
 
 void add_timed_cases(Cases& cases) {
-  add_copies(cases);
+  add_timed_copies(cases);
   add_embeddings(cases);
   add_rows(cases);
   for (const Type type : weight_types()) add_product(cases, type, 1);

@@ -7,8 +7,6 @@
 namespace nybble::jinja {
 namespace {
 
-using Kind = Expression::Kind;
-
 // Chains such as a.b.c grow the tree with no recursion in the parser, but freeing the tree recurses.
 constexpr int kMaxHeight = 200;
 
@@ -43,7 +41,7 @@ Expression named(const Value& name) {
   if (text == U"true" || text == U"True") return {.value = Value(true)};
   if (text == U"false" || text == U"False") return {.value = Value(false)};
   if (text == U"none" || text == U"None") return {.value = Value::none()};
-  return {.kind = Kind::kName, .value = name};
+  return {.kind = Expression::Kind::kName, .value = name};
 }
 
 }  // namespace
@@ -94,7 +92,7 @@ void ExpressionParser::add_operand(Expression& parent, Expression operand) const
   parent.operands.push_back(std::move(operand));
 }
 
-Expression ExpressionParser::wrap(Kind kind, Expression first, Value value) const {
+Expression ExpressionParser::wrap(Expression::Kind kind, Expression first, Value value) const {
   Expression parent{.kind = kind, .value = std::move(value)};
   add_operand(parent, std::move(first));
   return parent;
@@ -103,7 +101,7 @@ Expression ExpressionParser::wrap(Kind kind, Expression first, Value value) cons
 Expression ExpressionParser::tuple(Expression (ExpressionParser::*item)()) {
   Expression first = (this->*item)();
   if (!at(U",")) return first;
-  Expression items = wrap(Kind::kTuple, std::move(first));
+  Expression items = wrap(Expression::Kind::kTuple, std::move(first));
   while (take(U",") && !at(U")") && !at(U"}}") && !at(U"%}")) add_operand(items, (this->*item)());
   return items;
 }
@@ -111,7 +109,7 @@ Expression ExpressionParser::tuple(Expression (ExpressionParser::*item)()) {
 Expression ExpressionParser::expression() {
   Expression result = disjunction();
   while (take(U"if")) {
-    result = wrap(Kind::kConditional, std::move(result));
+    result = wrap(Expression::Kind::kConditional, std::move(result));
     add_operand(result, disjunction());
     add_operand(result, take(U"else") ? nested([&] { return expression(); }) : Expression());
   }
@@ -120,20 +118,20 @@ Expression ExpressionParser::expression() {
 
 Expression ExpressionParser::disjunction() {
   Expression result = conjunction();
-  if (at(U"or")) result = wrap(Kind::kOr, std::move(result));
+  if (at(U"or")) result = wrap(Expression::Kind::kOr, std::move(result));
   while (take(U"or")) add_operand(result, conjunction());
   return result;
 }
 
 Expression ExpressionParser::conjunction() {
   Expression result = negation();
-  if (at(U"and")) result = wrap(Kind::kAnd, std::move(result));
+  if (at(U"and")) result = wrap(Expression::Kind::kAnd, std::move(result));
   while (take(U"and")) add_operand(result, negation());
   return result;
 }
 
 Expression ExpressionParser::negation() {
-  return nested([&] { return take(U"not") ? wrap(Kind::kNot, negation()) : operators(kComparisonLevel); });
+  return nested([&] { return take(U"not") ? wrap(Expression::Kind::kNot, negation()) : operators(kComparisonLevel); });
 }
 
 std::optional<Operator> ExpressionParser::take_operator(int level) {
@@ -154,7 +152,9 @@ Expression ExpressionParser::operators(int level) {
   }
   Expression result = operators(level + 1);
   for (bool first = true; const auto operation = take_operator(level); first = false) {
-    if (first) result = wrap(level == kComparisonLevel ? Kind::kComparisons : Kind::kOperators, std::move(result));
+    if (first)
+      result = wrap(level == kComparisonLevel ? Expression::Kind::kComparisons : Expression::Kind::kOperators,
+                    std::move(result));
     result.operators.push_back(*operation);
     add_operand(result, operators(level + 1));
   }
@@ -164,7 +164,8 @@ Expression ExpressionParser::operators(int level) {
 Expression ExpressionParser::unary() {
   if (!at(U"-") && !at(U"+")) return postfix(primary());
   // Multiplying by the sign gives zero a sign too, and subtracting zero then refuses strings and lists.
-  Expression product = wrap(Kind::kOperators, {.value = Value(int64_t{next().value.text() == U"-" ? -1 : 1})});
+  Expression product =
+      wrap(Expression::Kind::kOperators, {.value = Value(int64_t{next().value.text() == U"-" ? -1 : 1})});
   add_operand(product, nested([&] { return unary(); }));
   add_operand(product, {.value = Value::count(0)});
   product.operators = {Operator::kMultiply, Operator::kSubtract};
@@ -174,12 +175,13 @@ Expression ExpressionParser::unary() {
 Expression ExpressionParser::postfix(Expression object) {
   while (true) {
     if (take(U".")) {
-      object = wrap(Kind::kAttribute, std::move(object), peek().value.is_integral() ? next().value : name());
+      object =
+          wrap(Expression::Kind::kAttribute, std::move(object), peek().value.is_integral() ? next().value : name());
     } else if (take(U"[")) {
       object = subscript(std::move(object));
       expect(U"]");
     } else if (at(U"(")) {
-      object = with_arguments(wrap(Kind::kCall, std::move(object)));
+      object = with_arguments(wrap(Expression::Kind::kCall, std::move(object)));
     } else {
       return object;
     }
@@ -188,10 +190,10 @@ Expression ExpressionParser::postfix(Expression object) {
 
 Expression ExpressionParser::subscript(Expression object) {
   const auto bound = [&] { return at(U":") || at(U"]") ? Expression() : expression(); };
-  Expression result = wrap(Kind::kSubscript, std::move(object));
+  Expression result = wrap(Expression::Kind::kSubscript, std::move(object));
   add_operand(result, at(U":") ? Expression() : expression());
   if (!take(U":")) return result;
-  result.kind = Kind::kSlice;
+  result.kind = Expression::Kind::kSlice;
   add_operand(result, bound());
   add_operand(result, take(U":") ? bound() : Expression());
   return result;
@@ -206,26 +208,26 @@ Expression ExpressionParser::with_arguments(Expression call) {
     }
     Value keyword = name();
     expect(U"=");
-    add_operand(call, wrap(Kind::kKeyword, expression(), std::move(keyword)));
+    add_operand(call, wrap(Expression::Kind::kKeyword, expression(), std::move(keyword)));
   });
   return call;
 }
 
 Expression ExpressionParser::filter(Expression input) {
-  return with_arguments(wrap(Kind::kFilter, std::move(input), name()));
+  return with_arguments(wrap(Expression::Kind::kFilter, std::move(input), name()));
 }
 
 Expression ExpressionParser::test(Expression input) {
   expect(U"is");
   const bool negated = take(U"not");
-  Expression result = wrap(Kind::kTest, std::move(input), name());
+  Expression result = wrap(Expression::Kind::kTest, std::move(input), name());
   const bool is_word = peek().kind == Lexeme::Kind::kName && !at(U"else") && !at(U"or") && !at(U"and");
   if (is_word || peek().kind == Lexeme::Kind::kLiteral || at(U"[") || at(U"{")) {
     add_operand(result, postfix(primary()));
   } else {
     result = with_arguments(std::move(result));
   }
-  if (negated) return wrap(Kind::kNot, std::move(result));
+  if (negated) return wrap(Expression::Kind::kNot, std::move(result));
   return result;
 }
 
@@ -239,15 +241,15 @@ Expression ExpressionParser::literal() {
 Expression ExpressionParser::primary() {
   if (peek().kind == Lexeme::Kind::kName) return named(name());
   if (peek().kind == Lexeme::Kind::kLiteral) return literal();
-  Expression result{.kind = Kind::kTuple};
+  Expression result{.kind = Expression::Kind::kTuple};
   if (take(U"(")) {
     if (!at(U")")) result = tuple(&ExpressionParser::expression);
     expect(U")");
   } else if (take(U"[")) {
-    result.kind = Kind::kList;
+    result.kind = Expression::Kind::kList;
     comma_list(U"]", [&] { add_operand(result, expression()); });
   } else if (take(U"{")) {
-    result.kind = Kind::kDict;
+    result.kind = Expression::Kind::kDict;
     comma_list(U"}", [&] {
       add_operand(result, expression());
       expect(U":");

@@ -8,9 +8,6 @@
 namespace nybble::jinja {
 namespace {
 
-using Kind = Lexeme::Kind;
-
-constexpr size_t kNowhere = TextView::npos;
 constexpr size_t kMaxNameSize = 128;
 constexpr auto kLongSymbols = std::to_array<TextView>({U"//", U"**", U"==", U"!=", U"<=", U">="});
 
@@ -36,7 +33,7 @@ class Lexer {
       read_text(tag);
       if (tag < source_.size()) read_tag();
     }
-    add(Kind::kEnd, Value(U"the end"));
+    add(Lexeme::Kind::kEnd, Value(U"the end"));
     return std::move(lexemes_);
   }
 
@@ -62,7 +59,9 @@ class Lexer {
     return line_;
   }
 
-  void add(Kind kind, Value value) { lexemes_.push_back({.kind = kind, .line = line(), .value = std::move(value)}); }
+  void add(Lexeme::Kind kind, Value value) {
+    lexemes_.push_back({.kind = kind, .line = line(), .value = std::move(value)});
+  }
 
   void expect(bool condition, std::string_view problem) {
     if (!condition) fail("line {}: {}", line(), problem);
@@ -85,7 +84,7 @@ class Lexer {
       while (end > at_ && is_space(source_[end - 1]) && source_[end - 1] != U'\n') --end;
       if (end > 0 && source_[end - 1] != U'\n') end = tag;
     }
-    if (end > at_) add(Kind::kText, Value(source_.substr(at_, end - at_)));
+    if (end > at_) add(Lexeme::Kind::kText, Value(source_.substr(at_, end - at_)));
     at_ = tag;
   }
 
@@ -125,7 +124,7 @@ class Lexer {
     } else if (const TextView opening = take_opening(); opening == U"{#") {
       for (; !take_closing(U"#}", true); ++at_) expect(at_ < source_.size(), "a comment is not closed");
     } else {
-      add(Kind::kSymbol, Value(opening));
+      add(Lexeme::Kind::kSymbol, Value(opening));
       read_code(opening == U"{%");
     }
   }
@@ -153,13 +152,13 @@ class Lexer {
       } else if (is_ascii_digit(peek())) {
         read_number();
       } else if (is_in_name(peek())) {
-        add(Kind::kName, Value(take_while(is_in_name)));
+        add(Lexeme::Kind::kName, Value(take_while(is_in_name)));
         expect(lexemes_.back().value.length() <= kMaxNameSize, "a name is too long");
       } else {
         read_symbol();
       }
     }
-    add(Kind::kSymbol, Value(closing));
+    add(Lexeme::Kind::kSymbol, Value(closing));
   }
 
   void read_symbol() {
@@ -167,7 +166,7 @@ class Lexer {
     if (TextView(U"([{").find(symbol) != kNowhere) ++open_brackets_;
     if (TextView(U")]}").find(symbol) != kNowhere) --open_brackets_;
     at_ += symbol.size();
-    add(Kind::kSymbol, Value(symbol));
+    add(Lexeme::Kind::kSymbol, Value(symbol));
   }
 
   void skip_digits() {
@@ -186,7 +185,7 @@ class Lexer {
     }
     std::string text = to_utf8(source_.substr(begin, at_ - begin));
     std::erase(text, '_');
-    add(Kind::kLiteral, at_ == whole_end ? Value(parse<int64_t>(text)) : Value(parse<double>(text)));
+    add(Lexeme::Kind::kLiteral, at_ == whole_end ? Value(parse<int64_t>(text)) : Value(parse<double>(text)));
   }
 
   template <class Number>
@@ -206,7 +205,7 @@ class Lexer {
       if (take(U"\\\n")) continue;
       text += take(U"\\") ? read_escape() : source_[at_++];
     }
-    add(Kind::kLiteral, Value(std::move(text)));
+    add(Lexeme::Kind::kLiteral, Value(std::move(text)));
   }
 
   char32_t read_escape() {

@@ -9,8 +9,6 @@
 namespace nybble::jinja {
 namespace {
 
-using Kind = Statement::Kind;
-
 class Parser {
  public:
   explicit Parser(std::string_view source) : in_(lex(source)) {}
@@ -38,7 +36,7 @@ class Parser {
 
  private:
   /// Fills in the statement, up to the closing of its last tag.
-  Kind tag(Statement& statement) {
+  Statement::Kind tag(Statement& statement) {
     const Text name(in_.name().text());
     if (name == U"if") return if_tag(statement);
     if (name == U"for") return for_tag(statement);
@@ -48,14 +46,14 @@ class Parser {
     if (name == U"filter") {
       statement.expressions.push_back(filters(in_.filter(captured())));
       closed_body(statement, U"endfilter");
-      return Kind::kFilter;
+      return Statement::Kind::kFilter;
     }
     if (name == U"generation") {  // Transformers marks the assistant's part with it, for training.
       closed_body(statement, U"endgeneration");
-      return Kind::kWith;
+      return Statement::Kind::kWith;
     }
-    if (in_loop_ && name == U"break") return Kind::kBreak;
-    if (in_loop_ && name == U"continue") return Kind::kContinue;
+    if (in_loop_ && name == U"break") return Statement::Kind::kBreak;
+    if (in_loop_ && name == U"continue") return Statement::Kind::kContinue;
     in_.fail_here(fmt::format("the tag {:?} is out of place or not supported", to_utf8(name)));
   }
 
@@ -93,7 +91,7 @@ class Parser {
     return names;
   }
 
-  Kind if_tag(Statement& statement) {
+  Statement::Kind if_tag(Statement& statement) {
     for (bool more = true; more; more = in_.take(U"elif")) {
       statement.expressions.push_back(in_.tuple(&ExpressionParser::disjunction));
       body(statement, {U"endif", U"elif", U"else"});
@@ -103,10 +101,10 @@ class Parser {
       body(statement, {U"endif"});
     }
     in_.expect(U"endif");
-    return Kind::kIf;
+    return Statement::Kind::kIf;
   }
 
-  Kind for_tag(Statement& statement) {
+  Statement::Kind for_tag(Statement& statement) {
     statement.expressions.push_back(target());
     in_.expect(U"in");
     statement.expressions.push_back(in_.tuple(&ExpressionParser::disjunction));
@@ -116,10 +114,10 @@ class Parser {
     in_loop_ = was_in_loop;
     if (in_.take(U"else")) body(statement, {U"endfor"});
     in_.expect(U"endfor");
-    return Kind::kFor;
+    return Statement::Kind::kFor;
   }
 
-  Kind set_tag(Statement& statement) {
+  Statement::Kind set_tag(Statement& statement) {
     if (in_.at(U".", 1)) {
       Expression field{.kind = Expression::Kind::kAttribute};
       field.operands.push_back({.kind = Expression::Kind::kName, .value = in_.name()});
@@ -135,10 +133,10 @@ class Parser {
       statement.expressions.push_back(filters(captured()));
       closed_body(statement, U"endset");
     }
-    return Kind::kSet;
+    return Statement::Kind::kSet;
   }
 
-  Kind with_tag(Statement& statement) {
+  Statement::Kind with_tag(Statement& statement) {
     while (!in_.at(U"%}")) {
       if (!statement.expressions.empty()) in_.expect(U",");
       statement.expressions.push_back(target());
@@ -147,10 +145,10 @@ class Parser {
     }
     body(statement, {U"endwith"});
     in_.expect(U"endwith");
-    return Kind::kWith;
+    return Statement::Kind::kWith;
   }
 
-  Kind macro_tag(Statement& statement) {
+  Statement::Kind macro_tag(Statement& statement) {
     statement.expressions.push_back({.kind = Expression::Kind::kName, .value = in_.name()});
     in_.expect(U"(");
     in_.comma_list(U")", [&] {
@@ -159,7 +157,7 @@ class Parser {
       statement.expressions.push_back(std::move(parameter));
     });
     closed_body(statement, U"endmacro");
-    return Kind::kMacro;
+    return Statement::Kind::kMacro;
   }
 
   ExpressionParser in_;

@@ -6,8 +6,6 @@
 namespace nybble::jinja {
 namespace {
 
-constexpr size_t kNowhere = TextView::npos;
-
 /// The string itself, for a method that goes through all of it.
 TextView scanned(const Call& call) {
   call.context().scan(call.self.length());

@@ -31,6 +31,7 @@ struct IgnoreMarks : std::char_traits<char32_t> {
 
 using Text = std::basic_string<char32_t, IgnoreMarks>;
 using TextView = std::basic_string_view<char32_t, IgnoreMarks>;
+constexpr size_t kNowhere = TextView::npos;
 
 Text from_utf8(std::string_view utf8, bool marked = false);
 std::string to_utf8(TextView text);
