@@ -183,6 +183,19 @@ TEST_P(Cpu, CastsToBytesAsTheReferenceDoes) {
   EXPECT_TRUE(blocks(open(1)) == blocks(Device("reference")));
 }
 
+// Results this large are written past the caches, and would take the reference too long.
+TEST_P(Cpu, WritesLargeResultsWhole) {
+  constexpr int64_t kRows = 4101;
+  constexpr int64_t kColumns = 4099;
+  const Device device = open(2);
+  Floats values(kRows * kColumns);
+  for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<float>(i % 2039);  // Exact in F16.
+  const Tensor x = device.array({kRows, kColumns}, values);
+  const Tensor turned = -x.transpose();
+  const Tensor halves = copy(cast(turned, Type::F16).transpose());
+  EXPECT_TRUE(has_bits(values, 0, evaluate(device, -cast(halves, Type::F32))));
+}
+
 TEST(CpuChoice, AnUnknownInstructionSetIsReported) {
   setenv("NYBBLE_CPU", "mmx", 1);
   EXPECT_THROW(Device("cpu"), Error);

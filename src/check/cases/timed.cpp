@@ -13,6 +13,9 @@ void add_timed_copies(Cases& cases) {
     cases.add("cast", fmt::format("to {}", type), [=](Builder& b) { return cast(large(b), type); });
     cases.add("cast", fmt::format("from {}", type), [=](Builder& b) { return cast(large(b, type), Type::F32); });
     cases.add("get_rows", name(type), [=](Builder& b) {
+      return get_rows(large(b, type), b.distinct_indices({b.many_rows()}, b.many_rows()));
+    });
+    cases.add("get_rows", fmt::format("{} packed", type), [=](Builder& b) {
       return get_rows(b.weight({b.many_rows(), kLargeWidth}, type), b.distinct_indices({b.many_rows()}, b.many_rows()));
     });
     cases.add("set_rows", name(type), [=](Builder& b) {
@@ -24,7 +27,7 @@ void add_timed_copies(Cases& cases) {
 void add_embeddings(Cases& cases) {
   for (const Type type : {Type::Q4_K, Type::Q6_K}) {
     for (const int64_t tokens : {1, 2048}) {
-      cases.add("get_rows", fmt::format("{}, {} rows", type, tokens), [=](Builder& b) {
+      cases.add("get_rows", fmt::format("{} packed, {} rows", type, tokens), [=](Builder& b) {
         b.count_bytes(tokens * (byte_size(type, kLargeWidth) + byte_size(Type::F32, kLargeWidth)));
         return get_rows(b.weight({2048, kLargeWidth}, type), b.distinct_indices({tokens}, 2048));
       });

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "base/vectorized.h"
 #include "devices/cpu/vector/moves.h"
 #include "formats/plain.h"
 #include "formats/rounding.h"
@@ -42,7 +43,7 @@ void Machine::read_into(const Operand& operand, const std::byte* row, Range colu
     if (holds_floats(operand)) {
       std::memcpy(to, from, count * sizeof(float));
     } else if (stride == 0 && count > 0) {
-      std::fill_n(to, count, F::template load<float>(from));
+      vectorized([to, count, value = F::template load<float>(from)] { std::fill_n(to, count, value); });
     } else {
       for (int64_t i = 0; i < count; ++i) to[i] = F::template load<float>(from + i * stride);
     }

@@ -13,20 +13,30 @@ constexpr int64_t kPiece = 1024;
 // The side of the squares in which a transposed input is turned. Memory needs runs this long, and the second cache
 // holds the square.
 constexpr int64_t kSquare = 256;
+// A result this large would not stay in the caches anyway.
+constexpr int64_t kLeastStreamed = 32 << 20;
 
 /// The result, the source, and each link's other argument.
 using Operands = std::array<Operand, 2 + Map::kMaxLinks>;
 
-void map_piece(const Machine& machine, const Map& map, const Operands& operands, int64_t row, Range columns) {
+void map_piece(const Machine& machine, const Map& map, const Operands& operands, int64_t row, Range columns,
+               bool streams) {
   const Operand& result = operands[0];
   const Operand& source = operands[1];
   std::byte* result_row = result.row(0, 0, row);
-  if (map.links.empty() && source.type == result.type)
+  const auto stream = [&](const void* from) {
+    kernels<MoveKernels>(machine.isa)
+        .stream(from, result_row + columns.first * result.strides[3], columns.size() * result.strides[3]);
+  };
+  if (map.links.empty() && source.type == result.type) {
+    if (streams && source.strides[3] == result.strides[3])
+      return stream(source.row(0, 0, row) + columns.first * source.strides[3]);
     return copy_columns(source, source.row(0, 0, row), result, result_row, columns);
+  }
 
   alignas(64) float buffer[kPiece];
   alignas(64) float other_buffer[kPiece];
-  float* last = Machine::place(result, result_row, columns, buffer);
+  float* last = streams ? buffer : Machine::place(result, result_row, columns, buffer);
   const float* values = machine.read(source, source.row(0, 0, row), columns, map.links.empty() ? last : buffer);
   for (size_t i = 0; i < map.links.size(); ++i) {
     const Map::Link& link = map.links[i];
@@ -37,7 +47,10 @@ void map_piece(const Machine& machine, const Map& map, const Operands& operands,
     machine.functions.apply(link.scalar, values, others, next, columns.size());
     values = next;
   }
-  machine.write(result, result_row, columns, values);
+  if (!streams) return machine.write(result, result_row, columns, values);
+  if (result.type == Type::F32) return stream(values);
+  machine.rows.narrow(result.type, values, reinterpret_cast<std::byte*>(other_buffer), columns.size());
+  stream(other_buffer);
 }
 
 /// Cuts a Map's tensors into tiles, with as few and as long rows as they all allow.
@@ -58,6 +71,8 @@ class Tiles {
     if (!is_quantized(result.type()) && !is_quantized(map.source.type()) && sizes()[3] < 8 && sizes()[2] > sizes()[3])
       swap_axes(2, 3);
     find_transposed();
+    streams_ = is_float(result.type()) && result.node().bytes() >= kLeastStreamed &&
+               operands_[0].strides[3] == info(result.type()).block_bytes;
     width_ = std::min(sizes()[3], transposed_ > 0 ? kSquare : kRowPieces * kPiece);
     height_ = std::min(sizes()[2], transposed_ > 0 ? kSquare : ceil_div(kPiece, width_));
   }
@@ -72,24 +87,15 @@ class Tiles {
     const bool is_crossed = operands[1].strides[1] < operands[1].strides[2];
     Axes bands{sizes()[0], sizes()[1], ceil_div(sizes()[2], height_)};
     if (is_crossed) std::swap(bands[1], bands[2]);
-    machine.for_each(bands[0] * bands[1] * bands[2] * across, width_ * height_, [&](int64_t tile, int thread) {
-      auto [i0, i1, band] = row_index(bands, tile / across);
-      if (is_crossed) std::swap(i1, band);
-      const Range rows = piece(band, height_, sizes()[2]);
-      const Range columns = piece(tile % across, width_, sizes()[3]);
-      Operands corners = operands;
-      for (size_t i = 0; i < tensors_.size(); ++i) {
-        Operand& corner = corners[i];
-        if (corner)
-          corner.data =
-              corner.row(i0, i1, rows.first) + columns.first / info(corner.type).block_size * corner.strides[3];
+    machine.for_ranges(bands[0] * bands[1] * bands[2] * across, width_ * height_, [&](Range tiles, int thread) {
+      for (int64_t tile = tiles.first; tile < tiles.end; ++tile) {
+        RowIndex at = row_index(bands, tile / across);
+        if (is_crossed) std::swap(at[1], at[2]);
+        at[2] *= height_;
+        run_tile(machine, map, operands, at, piece(tile % across, width_, sizes()[3]),
+                 scratch + thread * scratch_bytes());
       }
-      if (transposed_ > 0)
-        turn(machine, corners[transposed_], rows.size(), columns.size(), scratch + thread * scratch_bytes());
-      for (int64_t row = 0; row < rows.size(); ++row) {
-        for (int64_t i = 0; i * kPiece < columns.size(); ++i)
-          map_piece(machine, map, corners, row, piece(i, kPiece, columns.size()));
-      }
+      if (streams_) kernels<MoveKernels>(machine.isa).finish_streams();
     });
   }
 
@@ -100,6 +106,20 @@ class Tiles {
   const Axes& sizes() const { return operands_[0].sizes; }
   /// An odd number of cache lines, which spreads a column over the cache.
   int64_t turned_stride() const { return (ceil_div(width_ * operands_[transposed_].strides[2], 64) | 1) * 64; }
+
+  void run_tile(const Machine& machine, const Map& map, Operands tile, const RowIndex& top, Range columns,
+                std::byte* scratch) const {
+    const int64_t rows = std::min(height_, sizes()[2] - top[2]);
+    for (Operand& operand : tile) {
+      if (operand)
+        operand.data = row_at(operand, top) + columns.first / info(operand.type).block_size * operand.strides[3];
+    }
+    if (transposed_ > 0) turn(machine, tile[transposed_], rows, columns.size(), scratch);
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t i = 0; i * kPiece < columns.size(); ++i)
+        map_piece(machine, map, tile, row, piece(i, kPiece, columns.size()), streams_);
+    }
+  }
 
   void swap_axes(int a, int b) {
     for (Operand& operand : operands_) {
@@ -133,6 +153,7 @@ class Tiles {
   std::vector<Tensor> tensors_;  ///< In the order of Operands.
   Operands operands_;            ///< Without their addresses.
   size_t transposed_ = 0;        ///< Zero if no input is.
+  bool streams_ = false;
   int64_t width_ = 0;
   int64_t height_ = 0;
 };

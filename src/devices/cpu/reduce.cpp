@@ -48,13 +48,16 @@ class Reducer {
         other_(memory[op.other]),
         result_(memory[result]) {}
 
-  /// A sum, a count or a key.
+  /// A sum, a count, or the greatest key times kPiece plus its place.
   double of_piece(Range elements) const {
     const float* x = x_.as<float>() + elements.first;
     const int64_t count = elements.size();
     switch (op_.kind) {
       case Kind::kLength: return rows_.dot(x, x, count);
-      case Kind::kArgmax: return loops_.greatest_key(x, count);
+      case Kind::kArgmax: {
+        const auto [key, index] = loops_.greatest(x, count);
+        return static_cast<double>(key * kPiece + index);
+      }
       case Kind::kMatches:
         return loops_.count_equal(x_.as<int32_t>() + elements.first, other_.as<int32_t>() + elements.first, count);
       default: return rows_.sum(x, count);
@@ -63,11 +66,8 @@ class Reducer {
 
   void finish_row(int64_t row, std::span<const double> parts) const {
     if (op_.kind == Kind::kArgmax) {
-      const auto best = std::ranges::max_element(parts);
-      const Range columns = piece(best - parts.begin(), kPiece, pieces_.width);
-      const float* x = x_.as<float>() + row * pieces_.width + columns.first;
-      result_.as<int32_t>()[row] =
-          columns.first + loops_.first_above(x, columns.size(), static_cast<uint32_t>(*best) - 1);
+      const auto best = std::ranges::max_element(parts, {}, [](double part) { return static_cast<int64_t>(part) / kPiece; });
+      result_.as<int32_t>()[row] = static_cast<int32_t>((best - parts.begin()) * kPiece + static_cast<int64_t>(*best) % kPiece);
       return;
     }
     const double total = std::accumulate(parts.begin(), parts.end(), 0.0);

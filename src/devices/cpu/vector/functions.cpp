@@ -41,6 +41,18 @@ HWY_INLINE Floats sigmoid(Floats x) {
   return hn::IfThenElse(x < splat(0), small, splat(1)) / (splat(1) + small);
 }
 
+HWY_INLINE Floats tanh(Floats x) {
+  // Below this the quotient would cancel, and Taylor's series is good to 1e-8.
+  constexpr float kNear = 0.25F;
+  const Floats small = exp_of_negative(hn::Abs(x) * splat(-2));
+  const Floats square = x * x;
+  Floats series = splat(62.F / 2835);
+#pragma GCC unroll 4
+  for (const float term : {-17.F / 315, 2.F / 15, -1.F / 3, 1.F}) series = hn::MulAdd(series, square, splat(term));
+  return hn::IfThenElse(hn::Abs(x) < splat(kNear), series * x,
+                        hn::CopySignToAbs((splat(1) - small) / (splat(1) + small), x));
+}
+
 HWY_INLINE Floats softplus(Floats x) {
   const Floats small = exp_of_negative(hn::Neg(hn::Abs(x)));
   // A least-squares fit of log(1 + z) / z from 0 to 1, good to 7e-8.
@@ -82,14 +94,6 @@ HWY_INLINE Floats wave(const Scalar& scalar, Floats x, Floats near) {
   return load(values);
 }
 
-/// Keeps memory busy while a function is computed, which the hardware alone does not.
-HWY_INLINE void fetch_ahead(const float* x, const float* y, float* result) {
-  constexpr int kAhead = 1024;
-  __builtin_prefetch(x + kAhead);
-  __builtin_prefetch(y + kAhead);
-  __builtin_prefetch(result + kAhead, 1);
-}
-
 HWY_NOINLINE void apply_to_vectors(const Scalar& scalar, const float* xs, const float* ys, float* result,
                                    int64_t count) {
   const float a = scalar.constants[0];
@@ -102,7 +106,6 @@ HWY_NOINLINE void apply_to_vectors(const Scalar& scalar, const float* xs, const 
     for (int64_t i = 0; i < count; i += kLanes) {     \
       const Floats x = load(xs + i);                  \
       [[maybe_unused]] const Floats y = load(ys + i); \
-      fetch_ahead(xs + i, ys + i, result + i);        \
       store(expression, result + i);                  \
     }                                                 \
     return
@@ -129,7 +132,7 @@ HWY_NOINLINE void apply_to_vectors(const Scalar& scalar, const float* xs, const 
     NYBBLE_CASE(kLog, log(x));
     NYBBLE_CASE(kSin, wave(scalar, x, hn::Sin(kF32, x)));
     NYBBLE_CASE(kCos, wave(scalar, x, hn::Cos(kF32, x)));
-    NYBBLE_CASE(kTanh, hn::Tanh(kF32, x));
+    NYBBLE_CASE(kTanh, tanh(x));
     NYBBLE_CASE(kRelu, at_least(x, 0));
     NYBBLE_CASE(kLeakyRelu, hn::IfThenElse(x < splat(0), splat(a) * x, x));
     NYBBLE_CASE(kElu, hn::IfThenElse(x > splat(0), x, expm1(x)));

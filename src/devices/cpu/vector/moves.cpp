@@ -1,5 +1,7 @@
 #include "devices/cpu/vector/moves.h"
 
+#include <hwy/cache_control.h>
+
 #include <cstring>
 
 #include "base/half.h"
@@ -10,42 +12,60 @@ HWY_BEFORE_NAMESPACE();
 namespace nybble::cpu::HWY_NAMESPACE {
 namespace {
 
-/// Transposes a square whose rows take 16 bytes. Each round interleaves its upper half with its lower.
-template <class T>
-HWY_INLINE void transpose_square(const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride) {
-  constexpr hn::Full128<T> kRow;
-  constexpr int kSide = hn::MaxLanes(kRow);
+/// Transposes the squares, 16 bytes wide, that lie side by side in vectors. Each round interleaves their upper halves
+/// with their lower.
+template <class Tag>
+HWY_INLINE void transpose_squares(Tag tag, const std::byte* from, int64_t from_stride, std::byte* to,
+                                  int64_t to_stride) {
+  using T = hn::TFromD<Tag>;
+  constexpr int kSide = 16 / sizeof(T);
   constexpr int kRounds = hwy::CeilLog2(kSide);
-  hn::Vec<decltype(kRow)> rows[kSide];
-  NYBBLE_EACH(i, kSide) rows[i] = hn::LoadU(kRow, reinterpret_cast<const T*>(from + i * from_stride));
+  hn::Vec<Tag> rows[kSide];
+  NYBBLE_EACH(i, kSide) rows[i] = hn::LoadU(tag, reinterpret_cast<const T*>(from + i * from_stride));
   NYBBLE_EACH(round, kRounds) {
-    hn::Vec<decltype(kRow)> mixed[kSide];
+    hn::Vec<Tag> mixed[kSide];
     NYBBLE_EACH(i, kSide / 2) {
-      mixed[2 * i] = hn::InterleaveLower(kRow, rows[i], rows[i + kSide / 2]);
-      mixed[2 * i + 1] = hn::InterleaveUpper(kRow, rows[i], rows[i + kSide / 2]);
+      mixed[2 * i] = hn::InterleaveLower(tag, rows[i], rows[i + kSide / 2]);
+      mixed[2 * i + 1] = hn::InterleaveUpper(tag, rows[i], rows[i + kSide / 2]);
     }
     NYBBLE_EACH(i, kSide) rows[i] = mixed[i];
   }
-  NYBBLE_EACH(i, kSide) hn::StoreU(rows[i], kRow, reinterpret_cast<T*>(to + i * to_stride));
+  const auto put = [&]<int square>() NYBBLE_INLINE {
+    if constexpr (square * kSide < hn::MaxLanes(Tag())) {
+      NYBBLE_EACH(i, kSide) {
+        hn::StoreU(hn::ExtractBlock<square>(rows[i]), hn::Full128<T>(),
+                   reinterpret_cast<T*>(to + (square * kSide + i) * to_stride));
+      }
+    }
+  };
+  put.template operator()<0>();
+  put.template operator()<1>();
+  put.template operator()<2>();
+  put.template operator()<3>();
 }
 
 template <class T>
 void transpose_as(const MoveKernels::Matrix from, std::byte* to, int64_t to_stride) {
   constexpr int64_t kSize = sizeof(T);
   constexpr int kSide = 16 / kSize;
+  constexpr int kWide = sizeof(Bytes) / kSize;
   // Rows may be too short and too far apart for the hardware to fetch them ahead.
-  constexpr int kRowsAhead = 16;
+  constexpr int kRowsAhead = 8;
   const auto source = [&](int64_t row, int64_t column) {
     return static_cast<const std::byte*>(from.data) + row * from.stride + column * kSize;
   };
   const int64_t whole_rows = from.rows - from.rows % kSide;
   const int64_t whole_columns = from.columns - from.columns % kSide;
   for (int64_t row = 0; row < whole_rows; row += kSide) {
-    for (int64_t column = 0; column < whole_columns; column += kSide) {
-      // Four squares span a line of the cache, and share out its rows.
-      NYBBLE_EACH(i, kSide / 4) prefetch(source(row + kRowsAhead + column % (4 * kSide) / 4 + i, column));
-      transpose_square<T>(source(row, column), from.stride, to + column * to_stride + row * kSize, to_stride);
+    const auto squares = [&](auto tag, int64_t column) NYBBLE_INLINE {
+      transpose_squares(tag, source(row, column), from.stride, to + column * to_stride + row * kSize, to_stride);
+    };
+    int64_t column = 0;
+    for (; column + kWide <= whole_columns; column += kWide) {
+      NYBBLE_EACH(i, kSide) __builtin_prefetch(source(row + kRowsAhead + i, column), 0, 2);
+      squares(hn::ScalableTag<T>(), column);
     }
+    for (; column < whole_columns; column += kSide) squares(hn::Full128<T>(), column);
   }
   const auto move = [&](int64_t row, int64_t column) {
     std::memcpy(to + column * to_stride + row * kSize, source(row, column), kSize);
@@ -61,6 +81,17 @@ void transpose_as(const MoveKernels::Matrix from, std::byte* to, int64_t to_stri
 void transpose(const MoveKernels::Matrix& from, void* to, int64_t to_stride) {
   (from.element_bytes == 2 ? transpose_as<uint16_t> : transpose_as<uint32_t>)(from, static_cast<std::byte*>(to),
                                                                               to_stride);
+}
+
+void stream(const void* from, std::byte* to, int64_t bytes) {
+  constexpr int64_t kLine = 64;
+  const auto* source = static_cast<const uint8_t*>(from);
+  const int64_t head = HWY_MIN(-reinterpret_cast<intptr_t>(to) & (kLine - 1), bytes);
+  const int64_t end = bytes - (bytes - head) % kLine;
+  if (head > 0) std::memcpy(to, source, head);
+  for (int64_t i = head; i < end; i += sizeof(Bytes))
+    hn::Stream(hn::LoadU(kU8, source + i), kU8, reinterpret_cast<uint8_t*>(to + i));
+  if (end < bytes) std::memcpy(to + end, source + end, bytes - end);
 }
 
 // It takes a vector's worth of blocks at a time, so that one division serves them all.
@@ -98,7 +129,7 @@ void round_to_bytes(const float* weights, int64_t count, std::byte* blocks) {
   }
 }
 
-constexpr MoveKernels kKernels{transpose, round_to_bytes};
+constexpr MoveKernels kKernels{transpose, stream, hwy::FlushStream, round_to_bytes};
 
 }  // namespace
 }  // namespace nybble::cpu::HWY_NAMESPACE

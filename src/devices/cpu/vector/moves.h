@@ -17,6 +17,10 @@ struct MoveKernels {
   /// Writes each column of `from` as a row of `to`.
   void (*transpose)(const Matrix& from, void* to, int64_t to_stride);
 
+  /// Copies past the caches, which spares reading what is written over. Other threads see it after `finish_streams`.
+  void (*stream)(const void* from, std::byte* to, int64_t bytes);
+  void (*finish_streams)();
+
   /// The same bytes as `formats::round_blocks` gives for Q8_0, the commonest format of caches, in a quarter of the
   /// time.
   void (*round_to_bytes)(const float* weights, int64_t count, std::byte* blocks);

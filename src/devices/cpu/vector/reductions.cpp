@@ -39,12 +39,24 @@ void running_sums(const float* x, float start, float* y, int64_t count) {
   });
 }
 
-uint32_t greatest_key(const float* x, int64_t count) {
-  Ints greatest = hn::Set(kI32, INT32_MIN);
-  for_each_vector(count, [&](int64_t i, auto lanes) NYBBLE_INLINE {
-    greatest = hn::Max(greatest, signed_keys(lanes.load_or(kHidden, x + i)));
-  });
-  return static_cast<uint32_t>(hn::ReduceMax(kI32, greatest)) ^ kSign;
+/// The greatest key that each lane has been shown, and where it first was.
+struct Leaders {
+  Ints keys;
+  Ints places;
+
+  HWY_INLINE void show(Floats x, int64_t place) {
+    const Ints shown = signed_keys(x);
+    places = hn::IfThenElse(shown > keys, hn::Set(kI32, static_cast<int32_t>(place)), places);
+    keys = hn::Max(keys, shown);
+  }
+};
+
+ReductionKernels::Greatest greatest(const float* x, int64_t count) {
+  Leaders leaders{hn::Set(kI32, INT32_MIN), hn::Zero(kI32)};
+  for_each_vector(count, [&](int64_t i, auto lanes) NYBBLE_INLINE { leaders.show(lanes.load_or(kHidden, x + i), i); });
+  const Ints key = hn::MaxOfLanes(kI32, leaders.keys);
+  const Ints indices = hn::IfThenElse(leaders.keys == key, leaders.places + hn::Iota(kI32, 0), hn::Set(kI32, INT32_MAX));
+  return {static_cast<uint32_t>(hn::GetLane(key)) ^ kSign, hn::ReduceMin(kI32, indices)};
 }
 
 int64_t first_above(const float* x, int64_t count, uint32_t key) {
@@ -57,14 +69,9 @@ int64_t first_above(const float* x, int64_t count, uint32_t key) {
 
 void argmax_down(const float* x, int rows, int32_t* indices, int64_t count) {
   for_each_vector(count, [&](int64_t i, auto lanes) NYBBLE_INLINE {
-    Ints greatest = hn::Set(kI32, INT32_MIN);
-    Ints found = hn::Zero(kI32);
-    for (int64_t row = 0; row < rows; ++row) {
-      const Ints keys = signed_keys(lanes.load(x + row * ReductionKernels::kTurned + i));
-      found = hn::IfThenElse(keys > greatest, hn::Set(kI32, row), found);
-      greatest = hn::Max(greatest, keys);
-    }
-    hn::StoreN(found, kI32, indices + i, count - i);
+    Leaders leaders{hn::Set(kI32, INT32_MIN), hn::Zero(kI32)};
+    for (int64_t row = 0; row < rows; ++row) leaders.show(lanes.load(x + row * ReductionKernels::kTurned + i), row);
+    hn::StoreN(leaders.places, kI32, indices + i, count - i);
   });
 }
 
@@ -105,8 +112,8 @@ void softmax(const ReductionKernels::Scores& scores, const float* x, float* y, i
     lanes.store(score, y + i);
     tops = hn::Max(tops, lanes.keep_or(kHidden, score));
   });
-  const float greatest = hn::ReduceMax(kF32, tops);
-  const Floats top = splat(greatest == kHidden ? 0 : greatest);
+  const float highest = hn::ReduceMax(kF32, tops);
+  const Floats top = splat(highest == kHidden ? 0 : highest);
 
   // Pieces are summed in floats and the pieces in a double, so long rows stay accurate.
   constexpr int64_t kPiece = 4096;
@@ -124,7 +131,7 @@ void softmax(const ReductionKernels::Scores& scores, const float* x, float* y, i
   for_each_vector(count, [&](int64_t i, auto lanes) NYBBLE_INLINE { lanes.store(lanes.load(y + i) * factor, y + i); });
 }
 
-constexpr ReductionKernels kKernels{count_equal, running_sums, greatest_key, first_above,
+constexpr ReductionKernels kKernels{count_equal, running_sums, greatest, first_above,
                                     argmax_down, sort_short,   softmax};
 
 }  // namespace

@@ -10,7 +10,11 @@ struct ReductionKernels {
   /// y[i] = start + x[0] + ... + x[i].
   void (*running_sums)(const float* x, float start, float* y, int64_t count);
 
-  uint32_t (*greatest_key)(const float* x, int64_t count);
+  struct Greatest {
+    uint32_t key;
+    int32_t index;  ///< The first that has it.
+  };
+  Greatest (*greatest)(const float* x, int64_t count);
   /// The first index whose key is above `key`, or `count`.
   int64_t (*first_above)(const float* x, int64_t count, uint32_t key);
   /// For each of `count` columns, the first of `rows` rows that has the greatest key. Rows are kTurned apart.
