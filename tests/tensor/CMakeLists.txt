@@ -1,1 +1,1 @@
-nybble_test(tensor SOURCES compiler_test.cpp graph_test.cpp harness_test.cpp plan_test.cpp LIBRARIES nybble_check)
+nybble_test(tensor SOURCES arrays_test.cpp compiler_test.cpp graph_test.cpp harness_test.cpp plan_test.cpp LIBRARIES nybble_check)

@@ -14,8 +14,6 @@ using Definitions = OnReference;
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
-auto near(const Floats& wanted) { return testing::Pointwise(testing::FloatNear(1e-5F), wanted); }
-
 TEST_F(Views, ReadLikeNumPy) {
   const Tensor x = counting({2, 3});
   EXPECT_EQ(values_of(x.transpose()), (Floats{1, 4, 2, 5, 3, 6}));
@@ -140,7 +138,9 @@ TEST_F(Definitions, Attention) {
   const Tensor query = floats({1, 1, 1}, {1});
   const Tensor key = floats({3, 1, 1}, {0, std::log(2.0F), std::log(5.0F)});
   const Tensor value = floats({3, 1, 1}, {1, 2, 3});
-  const auto attended = [&](const AttentionOptions& options) { return values_of(attention(query, key, value, options)); };
+  const auto attended = [&](const AttentionOptions& options) {
+    return values_of(attention(query, key, value, options));
+  };
   EXPECT_THAT(attended({}), near({20.0F / 8}));
   EXPECT_THAT(attended({.scale = 2}), near({84.0F / 30}));
   EXPECT_THAT(attended({.positions = integers({1}, {1})}), near({5.0F / 3}));

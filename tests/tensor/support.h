@@ -11,6 +11,8 @@ namespace nybble {
 
 using Floats = std::vector<float>;
 
+inline auto near(const Floats& wanted) { return testing::Pointwise(testing::FloatNear(1e-5F), wanted); }
+
 /// Expects a statement to throw an Error whose message contains `text`.
 #define EXPECT_ERROR(statement, text) EXPECT_THAT(error_of([&] { statement; }), testing::HasSubstr(text))
 

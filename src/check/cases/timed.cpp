@@ -12,9 +12,8 @@ void add_timed_copies(Cases& cases) {
   for (const Type type : {Type::F16, Type::Q8_0}) {
     cases.add("cast", fmt::format("to {}", type), [=](Builder& b) { return cast(large(b), type); });
     cases.add("cast", fmt::format("from {}", type), [=](Builder& b) { return cast(large(b, type), Type::F32); });
-    cases.add("get_rows", name(type), [=](Builder& b) {
-      return get_rows(large(b, type), b.distinct_indices({b.many_rows()}, b.many_rows()));
-    });
+    cases.add("get_rows", name(type),
+              [=](Builder& b) { return get_rows(large(b, type), b.distinct_indices({b.many_rows()}, b.many_rows())); });
     cases.add("get_rows", fmt::format("{} packed", type), [=](Builder& b) {
       return get_rows(b.weight({b.many_rows(), kLargeWidth}, type), b.distinct_indices({b.many_rows()}, b.many_rows()));
     });

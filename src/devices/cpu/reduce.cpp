@@ -66,8 +66,10 @@ class Reducer {
 
   void finish_row(int64_t row, std::span<const double> parts) const {
     if (op_.kind == Kind::kArgmax) {
-      const auto best = std::ranges::max_element(parts, {}, [](double part) { return static_cast<int64_t>(part) / kPiece; });
-      result_.as<int32_t>()[row] = static_cast<int32_t>((best - parts.begin()) * kPiece + static_cast<int64_t>(*best) % kPiece);
+      const auto best =
+          std::ranges::max_element(parts, {}, [](double part) { return static_cast<int64_t>(part) / kPiece; });
+      result_.as<int32_t>()[row] =
+          static_cast<int32_t>((best - parts.begin()) * kPiece + static_cast<int64_t>(*best) % kPiece);
       return;
     }
     const double total = std::accumulate(parts.begin(), parts.end(), 0.0);

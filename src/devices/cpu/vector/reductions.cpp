@@ -55,7 +55,8 @@ ReductionKernels::Greatest greatest(const float* x, int64_t count) {
   Leaders leaders{hn::Set(kI32, INT32_MIN), hn::Zero(kI32)};
   for_each_vector(count, [&](int64_t i, auto lanes) NYBBLE_INLINE { leaders.show(lanes.load_or(kHidden, x + i), i); });
   const Ints key = hn::MaxOfLanes(kI32, leaders.keys);
-  const Ints indices = hn::IfThenElse(leaders.keys == key, leaders.places + hn::Iota(kI32, 0), hn::Set(kI32, INT32_MAX));
+  const Ints indices =
+      hn::IfThenElse(leaders.keys == key, leaders.places + hn::Iota(kI32, 0), hn::Set(kI32, INT32_MAX));
   return {static_cast<uint32_t>(hn::GetLane(key)) ^ kSign, hn::ReduceMin(kI32, indices)};
 }
 
@@ -131,8 +132,7 @@ void softmax(const ReductionKernels::Scores& scores, const float* x, float* y, i
   for_each_vector(count, [&](int64_t i, auto lanes) NYBBLE_INLINE { lanes.store(lanes.load(y + i) * factor, y + i); });
 }
 
-constexpr ReductionKernels kKernels{count_equal, running_sums, greatest, first_above,
-                                    argmax_down, sort_short,   softmax};
+constexpr ReductionKernels kKernels{count_equal, running_sums, greatest, first_above, argmax_down, sort_short, softmax};
 
 }  // namespace
 }  // namespace nybble::cpu::HWY_NAMESPACE
