@@ -5,7 +5,9 @@
 
 #include "compiler/graph.h"
 #include "graph/ops/attention.h"
+#include "graph/ops/expert_product.h"
 #include "graph/ops/map.h"
+#include "graph/ops/product.h"
 #include "graph/ops/rearrange.h"
 #include "graph/ops/rows.h"
 
@@ -18,6 +20,8 @@ namespace {
 constexpr double kF32Error = 1e-5;
 /// Two operands rounded to 11 bits, twice over in attention.
 constexpr double kHalfError = 1.5e-3;
+/// One operand rounded to 8 bits, as the instructions that multiply BF16 take it.
+constexpr double kBfloatError = 5e-3;
 /// Steps of 1/127 of a block's largest value, which is up to three times its root mean square.
 constexpr double kInt8Error = 1.5e-2;
 
@@ -31,12 +35,18 @@ bool reads(const Operation& operation, bool (*is_wanted)(Type)) {
   return std::ranges::any_of(operation.inputs(), is_wanted, &Tensor::type);
 }
 
+bool has_bfloat_weights(const Operation& operation) {
+  if (const auto* product = operation.as<Product>()) return product->weight.type() == Type::BF16;
+  const auto* experts = operation.as<ExpertProduct>();
+  return experts != nullptr && experts->weights.type() == Type::BF16;
+}
+
 double arithmetic_error(const Node& node, const DeviceInfo& device) {
   // Decoding a block may round, since it is a product and a sum.
   if (only_moves(node.operation) && !reads(node.operation, is_quantized)) return 0;
   switch (arithmetic_of(node)) {
     case Arithmetic::kF32: return kF32Error;
-    case Arithmetic::kHalf: return kHalfError;
+    case Arithmetic::kHalf: return !device.is_gpu && has_bfloat_weights(node.operation) ? kBfloatError : kHalfError;
     case Arithmetic::kBlocks: return device.is_gpu ? kHalfError : kInt8Error;
   }
   return 0;

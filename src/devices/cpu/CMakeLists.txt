@@ -12,6 +12,7 @@ target_sources(nybble_tensor PRIVATE
   packing.cpp
   products.cpp
   projection.cpp
+  repacker.cpp
   rope.cpp
 )
 # Shaping, reductions, windows and recurrent layers.

@@ -5,6 +5,7 @@
 #include <tuple>
 #include <utility>
 
+#include "devices/cpu/fetch.h"
 #include "graph/ops/alibi.h"
 #include "graph/ops/rows.h"
 #include "graph/ops/scalar.h"
@@ -20,6 +21,11 @@ std::array<int64_t, 5> buffer_bytes(const Machine& machine, const Attention& op,
   const Tally layout = tally_layout(machine, op);
   return {padded_floats(rows * size), padded_floats(rows * layout.size()), padded_floats(rows * kKeyTile),
           padded_floats(kKeyTile * std::max(size, layout.width)), padded_floats(size * machine.floats.panel_rows)};
+}
+
+/// Where in a row the block that holds a column starts.
+int64_t offset_of(Type type, int64_t column) {
+  return column == 0 ? 0 : column / info(type).block_size * info(type).block_bytes;
 }
 
 const std::byte* as_bytes(const float* floats) { return reinterpret_cast<const std::byte*>(floats); }
@@ -72,10 +78,10 @@ Attender::Attender(const Machine& machine, const AttentionRun& run, const Querie
   for (size_t i = 0; i < buffers.size(); scratch += bytes[i++]) *buffers[i] = floats_at(scratch);
   panel_ = scratch;
   const Scalar scale{Function::kScale, {run.op.scale.value_or(1)}};
-  for (int64_t row = 0; row < rows(); ++row) {
-    machine.functions.apply(scale, floats_at(row_at(run.query, index_of(row))), nullptr, scaled_ + row * head_size_,
-                            head_size_);
-  }
+  const auto query = [&](int64_t row) { return floats_at(row_at(run.query, index_of(row))); };
+  for (int64_t row = 0; row < rows(); ++row) fetch(query(row), head_size_ * sizeof(float));
+  for (int64_t row = 0; row < rows(); ++row)
+    machine.functions.apply(scale, query(row), nullptr, scaled_ + row * head_size_, head_size_);
 }
 
 RowIndex Attender::index_of(int64_t row) const {
@@ -87,7 +93,7 @@ const float* Attender::attend(Range keys, int64_t horizon) {
   for (int64_t row = 0; row < rows(); ++row) softmax_.clear(layout_, tallies_ + row * layout_.size());
   const int64_t token = queries_.tokens.first;
   for (int64_t key = keys.first / kKeyTile * kKeyTile; key < keys.end; key += kKeyTile) {
-    const Tile tile{key, run_.row_of(token, key), key + kKeyTile < horizon ? run_.row_of(token, key + kKeyTile) : -1};
+    const Tile tile{key, run_.row_of(token, key), run_.row_of(token, key + kKeyTile < horizon ? key + kKeyTile : key)};
     Sight seen;
     for (int64_t head = queries_.key_heads.first; head < queries_.key_heads.end; ++head) {
       if (head == queries_.key_heads.first || run_.mask.sizes[1] > 1) seen = sight(tile, head);
@@ -137,20 +143,13 @@ const std::byte* Attender::cache_row(const Operand& cache, int64_t row, int64_t 
   return cache.row(queries_.batch / (run_.query.sizes[0] / cache.sizes[0]), row, key_head);
 }
 
-/// What to fetch while this head works: its share of the next tile, if that is one piece of memory.
-const std::byte* Attender::upcoming(const Operand& cache, const Tile& tile, int64_t key_head) const {
-  const int64_t bytes = byte_size(cache.type, cache.sizes[3]);
-  if (tile.next_row >= 0 && cache.strides[1] == bytes) return cache_row(cache, tile.next_row, key_head);
-  if (tile.next_row >= 0 && cache.strides[1] == bytes * queries_.key_heads.size() && cache.strides[2] == bytes)
-    return cache_row(cache, tile.next_row, 0) + key_head * kKeyTile * bytes;
-  return panel_;
-}
-
 void Attender::stage(const Operand& cache, const Tile& tile, int64_t key_head, Range keys, int64_t stride) {
   const std::byte* first = cache_row(cache, tile.row, key_head);
   for (int64_t key = keys.first; key < keys.end; ++key) {
     float* to = staged_ + key * stride;
-    machine_.read_into(cache, first + key * cache.strides[1], {0, cache.sizes[3]}, to);
+    const std::byte* from = first + key * cache.strides[1];
+    if (!machine_.rows.decode(cache.type, from, to, cache.sizes[3]))
+      machine_.read_into(cache, from, {0, cache.sizes[3]}, to);
     std::fill(to + cache.sizes[3], to + stride, 0);
   }
 }
@@ -166,12 +165,18 @@ void Attender::score(const Tile& tile, int64_t key_head, Range keys, Range rows)
     std::tie(type, from, stride) = std::tuple(Type::F32, as_bytes(staged_), head_size_ * sizeof(float));
   }
   const int64_t element_bytes = info(type).block_bytes;
-  const std::byte* next = upcoming(run_.keys, tile, key_head);
-  for (int64_t key = keys.first; key < keys.end; key += floats.panel_rows) {
-    const auto count = static_cast<int>(std::min<int64_t>(floats.panel_rows, keys.end - key));
-    floats.interleave(type, from + key * stride, stride, count, head_size_, panel_);
-    floats.multiply({type, panel_, floats.panel_rows * element_bytes, head_size_, scaled_ + rows.first * head_size_,
-                     head_size_, rows.size(), scores_ + key, kKeyTile, false, next + key * head_size_ * element_bytes});
+  const int64_t side = floats.panel_rows;
+  const int64_t cache_stride = run_.keys.strides[1];
+  for (int64_t key = keys.first; key < keys.end; key += side) {
+    floats.interleave(type, from + key * stride, stride, static_cast<int>(std::min(side, keys.end - key)), head_size_,
+                      panel_);
+    // Each square of the panel fetches the same square of the next tile, a key at each step.
+    const std::byte* next = cache_row(run_.keys, tile.next_row + key, key_head);
+    for (int64_t k = 0; k < head_size_; k += side) {
+      floats.multiply({type, panel_ + k * side * element_bytes, side * element_bytes, std::min(side, head_size_ - k),
+                       scaled_ + rows.first * head_size_ + k, head_size_, rows.size(), scores_ + key, kKeyTile, k > 0,
+                       next + offset_of(run_.keys.type, k), cache_stride});
+    }
   }
   if (const float cap = run_.op.soft_cap; cap > 0) {
     for (const Scalar& stage :
@@ -208,13 +213,13 @@ void Attender::gather(const Tile& tile, int64_t key_head, Range keys, Range rows
     std::tie(type, from, stride) = std::tuple(Type::F32, as_bytes(staged_), layout_.width * sizeof(float));
   }
   const int64_t element_bytes = info(type).block_bytes;
-  const std::byte* next = upcoming(values, tile, key_head);
+  const std::byte* next = cache_row(values, tile.next_row, key_head);
   const auto add = [&](Range some_keys, int64_t row, int64_t count) {
     for (int64_t column = 0; column < layout_.width; column += machine_.floats.panel_rows) {
       machine_.floats.multiply({type, from + some_keys.first * stride + column * element_bytes, stride,
                                 some_keys.size(), scores_ + row * kKeyTile + some_keys.first, kKeyTile, count,
                                 tallies_ + (rows.first + row) * layout_.size() + column, layout_.size(), true,
-                                next + column * kKeyTile * element_bytes});
+                                next + offset_of(values.type, column), values.strides[1]});
     }
   };
   if (all_visible ||

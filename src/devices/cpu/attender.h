@@ -55,7 +55,7 @@ class Attender {
   struct Tile {
     int64_t first_key;
     int64_t row;       ///< Where the first is stored.
-    int64_t next_row;  ///< The same for the next tile, or -1.
+    int64_t next_row;  ///< The same for the tile to fetch meanwhile, which may be this one.
   };
 
   /// The tokens that see some of a tile, and what they see between them, counted from the tile's start.
@@ -68,7 +68,6 @@ class Attender {
   const float* mask_of(int64_t token, int64_t head, const Tile& tile);
   Sight sight(const Tile& tile, int64_t key_head);
   const std::byte* cache_row(const Operand& cache, int64_t row, int64_t key_head) const;
-  const std::byte* upcoming(const Operand& cache, const Tile& tile, int64_t key_head) const;
   void stage(const Operand& cache, const Tile& tile, int64_t key_head, Range keys, int64_t stride);
 
   void score(const Tile& tile, int64_t key_head, Range keys, Range rows);

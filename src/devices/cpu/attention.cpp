@@ -2,13 +2,14 @@
 // query's segments are merged in order. One task may do all of that, or several may take a few segments each: the
 // arithmetic is the same, so the choice can depend on the threads and on the other tokens.
 #include "devices/cpu/attender.h"
+#include "devices/cpu/fetch.h"
 #include "devices/cpu/lower.h"
 
 namespace nybble::cpu {
 namespace {
 
 // Short enough to give every core some of a modest context, and long enough that merging costs little.
-constexpr int64_t kSegment = 4 * kKeyTile;
+constexpr int64_t kSegment = 8 * kKeyTile;
 // The queries of one task: enough to pay for transposing the keys, few enough for the caches.
 constexpr int64_t kTaskRows = 192;
 // Room for the segments' tallies. Queries that need more are enough to keep the threads busy without splitting.
@@ -137,6 +138,8 @@ class AttentionKernel {
       const float* tallies = attend(attender, block, segment, segments.end);
       for (int64_t at = 0; at < end; at += layout_.size()) softmax_->merge(layout_, totals + at, tallies + at);
     }
+    for (int64_t row = 0; row < attender.rows(); ++row)
+      fetch(row_at(outputs.result, attender.index_of(row)), sizes_[3] * sizeof(float));
     for (int64_t row = 0; row < attender.rows(); ++row)
       finish(totals + row * layout_.size(), attender.index_of(row), outputs);
   }

@@ -64,7 +64,7 @@ class Cpu final : public Backend {
   }
 
   std::optional<int64_t> packed_bytes(Type type, const Shape& shape) const override {
-    return cpu::Packing(machine_, type).bytes(shape);
+    return cpu::Packing(machine_, type, shape[-1]).bytes(shape);
   }
   void pack(const Operand& weight, int64_t first_row, std::span<const std::byte> rows) override {
     cpu::pack_rows(machine_, weight, first_row, rows);

@@ -36,7 +36,7 @@ Kernel lower(Machine& machine, const GetRows& op, const Step& step) {
       std::byte* row = is_packed ? scratch + thread * per_thread : row_at(table, chosen);
       if (is_packed) {
         const int64_t index = (chosen[0] * table.sizes[1] + chosen[1]) * table.sizes[2] + chosen[2];
-        Packing(machine, table.type).unpack_row(table, index, row);
+        Packing(machine, table.type, columns.size()).unpack_row(table, index, row);
       }
       if (table.type == to.type) return copy_columns(table, row, to, row_at(to, at), columns);
       machine.read_into(table, row, columns, floats_at(row_at(to, at)));

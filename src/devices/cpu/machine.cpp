@@ -34,8 +34,12 @@ const float* Machine::read(const Operand& operand, const std::byte* row, Range c
 void Machine::read_into(const Operand& operand, const std::byte* row, Range columns, float* to) const {
   const Type type = operand.type;
   const int64_t count = columns.size();
-  if (is_quantized(type))
-    return decode(type, std::span(row + byte_size(type, columns.first), byte_size(type, count)), std::span(to, count));
+  if (is_quantized(type)) {
+    const std::byte* blocks = row + byte_size(type, columns.first);
+    if (!rows.decode(type, blocks, to, count))
+      decode(type, std::span(blocks, byte_size(type, count)), std::span(to, count));
+    return;
+  }
   const int64_t stride = operand.strides[3];
   const std::byte* from = row + columns.first * stride;
   if (holds_halves(operand)) return rows.widen(type, from, to, count);

@@ -16,7 +16,7 @@ constexpr int64_t kLeastProducts = 65536;
 // Inputs of up to this size stay in the second cache, so the weights can be read once in their own order.
 constexpr int64_t kCachedInputs = 192 << 10;
 // How far ahead of the stream its weights are fetched: the memory's latency times a core's share of its rate.
-constexpr int64_t kFetchDistance = 4096;
+constexpr int64_t kFetchDistance = 6144;
 
 /// Zen fetches a steady stream faster by itself than on request. More tokens make the stream stop and start.
 bool fetches_by_itself([[maybe_unused]] int64_t tokens) {
@@ -33,9 +33,10 @@ Multiplier::Multiplier(const Machine& machine, Type type, int64_t width)
     : machine_(&machine),
       type_(type),
       width_(width),
-      packing_(machine, type),
+      packing_(machine, type, width),
       kernel_(machine.integers.for_format(type)),
-      token_bytes_(is_float(type) ? std::min<int64_t>(width, kSlab) * sizeof(float) : sizeof(TokenSlab)) {}
+      token_bytes_(is_float(type) ? std::min<int64_t>(width, kSlab) * (packing_.is_paired() ? 2 : 4)
+                                  : sizeof(TokenSlab)) {}
 
 int64_t Multiplier::tile_tokens(int64_t tokens) {
   return std::min(tokens, round_up(ceil_div(tokens, ceil_div(tokens, kMostTokens)), kTokenMultiple));
@@ -53,7 +54,9 @@ void Multiplier::set_token(const Inputs& inputs, int64_t token, const float* x) 
   for (int64_t slab = 0; slab * kSlab < width_; ++slab) {
     const auto count = static_cast<int>(piece(slab, kSlab, width_).size());
     std::byte* to = input_at(inputs, slab, token);
-    if (is_float(type_)) {
+    if (packing_.is_paired()) {
+      machine_->rows.narrow(Type::BF16, x + slab * kSlab, to, count);
+    } else if (is_float(type_)) {
       std::memcpy(to, x + slab * kSlab, count * sizeof(float));
     } else {
       machine_->integers.quantize(kernel_.recipe, x + slab * kSlab, count, *reinterpret_cast<TokenSlab*>(to));
@@ -72,18 +75,22 @@ Multiplier::Slab Multiplier::pack_slab(const Operand& matrix, int64_t panel, Ran
   const Range rows = piece(panel, panel_rows(), matrix.rows());
   const TypeInfo& block = info(type_);
   const std::byte* from = matrix.row(0, 0, rows.first) + columns.first / block.block_size * matrix.strides[3];
-  const int64_t stride = packing_.panel_bytes(1);
+  const int64_t stride = packing_.step_bytes();
   if (is_quantized(type_) || matrix.strides[3] == block.block_bytes) {
     packing_.pack_panel(from, matrix.strides[2], static_cast<int>(rows.size()), columns.size(), scratch);
     return {scratch, stride};
   }
   // A transposed matrix is made of panels already.
-  if (matrix.strides[2] == block.block_bytes && rows.size() == panel_rows()) return {from, matrix.strides[3]};
+  const int together = packing_.is_paired() ? 2 : 1;
+  if (together == 1 && matrix.strides[2] == block.block_bytes && rows.size() == panel_rows())
+    return {from, matrix.strides[3]};
   const Operand column{.strides = {0, 0, 0, matrix.strides[2]}, .type = type_};
-  const Operand interleaved{.strides = {0, 0, 0, block.block_bytes}, .type = type_};
-  std::memset(scratch, 0, columns.size() * stride);
-  for (int64_t k = 0; k < columns.size(); ++k)
-    copy_columns(column, from + k * matrix.strides[3], interleaved, scratch + k * stride, {0, rows.size()});
+  const Operand interleaved{.strides = {0, 0, 0, together * block.block_bytes}, .type = type_};
+  std::memset(scratch, 0, packing_.panel_bytes(columns.size()));
+  for (int64_t k = 0; k < columns.size(); ++k) {
+    std::byte* to = scratch + k / together * stride + k % together * block.block_bytes;
+    copy_columns(column, from + k * matrix.strides[3], interleaved, to, {0, rows.size()});
+  }
   return {scratch, stride};
 }
 
@@ -94,21 +101,28 @@ Results Multiplier::multiply(const Operand& matrix, const Inputs& inputs, const 
   const int64_t tokens = tile.tokens.size();
   const int64_t panel_bytes = packing_.panel_bytes(width_);
   const int64_t slab_bytes = packing_.panel_bytes(kSlab);
-  const int64_t column_bytes = packing_.panel_bytes(1);
+  const int64_t step_bytes = packing_.step_bytes();
   const Results results{floats_at(scratch + padded(slab_bytes)), results_stride(tile.rows.size())};
 
   // `ahead` is how far past these weights lie the ones to fetch.
   const auto multiply_slab = [&](int64_t panel, int64_t slab, int64_t ahead) {
     const Range columns = piece(slab, kSlab, width_);
     const bool is_packed = matrix.layout == Layout::kPacked;
-    const Slab weights = is_packed ? Slab{matrix.data + panel * panel_bytes + slab * slab_bytes, column_bytes}
+    const Slab weights = is_packed ? Slab{matrix.data + panel * panel_bytes + slab * slab_bytes, step_bytes}
                                    : pack_slab(matrix, panel, columns, scratch);
     const std::byte* upcoming = weights.data + (is_packed ? ahead : 0);
     std::byte* x = input_at(inputs, slab, tile.tokens.first);
     float* y = results.first + (panel - panels.first) * height;
     if (is_float(type_)) {
-      machine_->floats.multiply({type_, weights.data, weights.stride, columns.size(), floats_at(x),
-                                 token_bytes_ / int64_t{sizeof(float)}, tokens, y, results.stride, slab > 0, upcoming});
+      FloatProduct product{type_,          weights.data,
+                           weights.stride, columns.size(),
+                           floats_at(x),   token_bytes_ / int64_t{sizeof(float)},
+                           tokens,         y,
+                           results.stride, slab > 0,
+                           upcoming,       weights.stride};
+      if (!packing_.is_paired()) return machine_->floats.multiply(product);
+      product.depth /= 2;
+      machine_->floats.multiply_pairs(product);
     } else {
       kernel_.multiply({weights.data, static_cast<int>(columns.size()), reinterpret_cast<const TokenSlab*>(x), tokens,
                         y, results.stride, fetches_by_itself(tokens) ? nullptr : upcoming, machine_->isa == Isa::kAmx});

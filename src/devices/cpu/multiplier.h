@@ -40,7 +40,9 @@ class Multiplier {
   int64_t least_rows(int64_t tile_tokens) const;
 
   int64_t input_bytes(int64_t tokens) const { return padded(ceil_div(width_, kSlab) * tokens * token_bytes_); }
-  bool takes_same_inputs(const Multiplier& other) const { return kernel_.recipe == other.kernel_.recipe; }
+  bool takes_same_inputs(const Multiplier& other) const {
+    return kernel_.recipe == other.kernel_.recipe && token_bytes_ == other.token_bytes_;
+  }
   void set_token(const Inputs& inputs, int64_t token, const float* x) const;
 
   int64_t scratch_bytes(int64_t rows, int64_t tokens) const;

@@ -26,29 +26,20 @@ struct Plane {
   constexpr int width() const { return std::bit_floor(static_cast<unsigned>(std::min(bits - first_bit, 8))); }
   constexpr Plane next() const { return {bits, first_bit + width()}; }
   constexpr uint32_t mask() const { return ((1U << width()) - 1) * 0x01010101U; }
-};
 
-/// Where a plane has each quad of a chunk. The planes' words are mingled, in the order of their first quads.
-template <Plane plane>
-struct Place {
-  static constexpr unsigned kQuadsInWord = 8 / plane.width();
-  /// Four bits for each quad.
-  static constexpr uint32_t kWords = [] {
+  /// Which of the chunk's words has each quad, in four bits. The planes' words mingle, in the order of their quads.
+  constexpr uint32_t words() const {
     uint32_t words = 0;
     uint32_t count = 0;
     for (int quad = 0; quad < kQuads; ++quad) {
-      for (Plane each{plane.bits}; each.exists(); each = each.next()) {
+      for (Plane each{bits}; each.exists(); each = each.next()) {
         if (quad * each.width() % 8 != 0) continue;
-        for (unsigned i = 0; each.first_bit == plane.first_bit && i < kQuadsInWord; ++i)
-          words |= count << 4 * (quad + i);
+        for (int i = 0; each.first_bit == first_bit && i < 8 / width(); ++i) words |= count << 4 * (quad + i);
         ++count;
       }
     }
     return words;
-  }();
-
-  static constexpr unsigned word(unsigned quad) { return kWords >> 4 * quad & 15; }
-  static constexpr int shift(unsigned quad) { return static_cast<int>(quad % kQuadsInWord * (8 / kQuadsInWord)); }
+  }
 };
 
 template <class F>

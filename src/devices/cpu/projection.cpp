@@ -4,6 +4,7 @@
 
 #include <numeric>
 
+#include "devices/cpu/fetch.h"
 #include "devices/cpu/indexed_rows.h"
 #include "devices/cpu/lower.h"
 #include "devices/cpu/multiplier.h"
@@ -12,6 +13,9 @@
 
 namespace nybble::cpu {
 namespace {
+
+// How far ahead of the epilogue its memory is fetched.
+constexpr int64_t kTokensAhead = 6;
 
 constexpr Scalar kAdd{Function::kAdd};
 constexpr Scalar kMultiply{Function::kMultiply};
@@ -136,8 +140,17 @@ class Projector {
                                                    task.tile, scratch + i * product_bytes_);
     }
     const auto [rows, tokens] = task.tile;
-    for (int64_t i = 0; i < tokens.size(); ++i)
-      finish(op_.branches[task.branch], bound, tokens.first + i, rows, products[0][i], products[1][i]);
+    for (int64_t i = -kTokensAhead; i < tokens.size(); ++i) {
+      if (i + kTokensAhead < tokens.size()) fetch_outputs(bound, tokens.first + i + kTokensAhead, rows);
+      if (i >= 0) finish(op_.branches[task.branch], bound, tokens.first + i, rows, products[0][i], products[1][i]);
+    }
+  }
+
+  /// A tile's share of each token is too short for the processor to see a stream in it.
+  static void fetch_outputs(const Bound& bound, int64_t token, Range outputs) {
+    const int64_t first = token * bound.weights[0].sizes[2] + outputs.first;
+    if (bound.residual != nullptr) fetch(bound.residual + first, outputs.size() * sizeof(float));
+    if (!bound.rows) fetch(bound.result.as<float>() + first, outputs.size() * sizeof(float));
   }
 
   /// The epilogue, for some outputs of one token.

@@ -65,8 +65,9 @@ struct Fetcher {
 
   /// For each token and vector.
   HWY_INLINE void step() {
-    if (weights < end) prefetch(std::exchange(weights, weights + 64));
-    NYBBLE_EACH(line, int{sizeof(TokenSlab)} / 64 / kVectors) prefetch(std::exchange(tokens, tokens + 64));
+    if (weights < end) fetch(std::exchange(weights, weights + kCacheLine));
+    NYBBLE_EACH(line, int{sizeof(TokenSlab)} / kCacheLine / kVectors)
+      prefetch(std::exchange(tokens, tokens + kCacheLine));
   }
 };
 

@@ -1,6 +1,7 @@
 // Products with F32, F16 and BF16 panels. A lane is a row of the panel, and each element of a token is broadcast.
 #include "devices/cpu/vector/floats.h"
 
+#include "devices/cpu/fetch.h"
 #include "devices/cpu/vector/simd.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -46,6 +47,8 @@ void interleave_as(const std::byte* const* rows, int64_t depth, Element* panel) 
   const int64_t whole = depth - depth % kSide;
   for (size_t first = 0; first < kPanelRows; first += hn::MaxLanes(kTag)) {
     for (int64_t k = 0; k < whole; k += kSide) {
+      // Otherwise GCC keeps the rows' addresses in vector registers, which is slower than loading them again.
+      asm("" : "+r"(rows) : "r"(k));
       hn::Vec<decltype(kTag)> square[kSide];
       NYBBLE_EACH(i, kSide) square[i] = load_blocks(kTag, rows + first + i, kSide, k * sizeof(Element));
       transpose_blocks(kTag, square);
@@ -63,29 +66,41 @@ void interleave(Type type, const std::byte* from, int64_t stride, int count, int
   interleave_as(rows, depth, reinterpret_cast<uint16_t*>(panel));
 }
 
+template <bool paired>
+HWY_INLINE Floats add_product(Floats sums, Floats weights, Floats input) {
+#if HWY_TARGET == HWY_AVX3_DL
+  if constexpr (paired) {
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sums.raw) : "v"(weights.raw), "v"(input.raw));
+    return sums;
+  }
+#endif
+  return hn::MulAdd(weights, input, sums);
+}
+
 /// The sums of a few tokens stay in registers, for the whole panel if they fit, else for each half in turn.
-template <Type type, int tokens>
+template <Type type, int tokens, bool paired>
 HWY_NOINLINE void multiply_tile(const FloatProduct& product) {
   constexpr int kWidth = (tokens + 1) * kVectors < kRegisters ? kVectors : kVectors / 2;
   constexpr int kVectorBytes = kLanes * kElementBytes<type>;
   const int64_t x_stride = product.x_stride;
   const int64_t y_stride = product.y_stride;
   const int64_t panel_stride = product.panel_stride;
-  const std::byte* upcoming = product.upcoming;
+  const int64_t upcoming_stride = product.upcoming_stride;
   for (int first = 0; first < kVectors; first += kWidth) {
     float* y = product.y + first * kLanes;
     Floats sums[tokens][kWidth];
     NYBBLE_EACH(t, tokens)
       NYBBLE_EACH(v, kWidth) sums[t][v] = product.continues ? load(y + t * y_stride + v * kLanes) : splat(0);
     const std::byte* panel = product.panel + first * kVectorBytes;
+    const std::byte* upcoming = product.upcoming + first * kVectorBytes;
     for (const float *x = product.x, *end = x + product.depth; x != end; ++x, panel += panel_stride) {
-      NYBBLE_EACH(line, (kWidth * kVectorBytes + 63) / 64) prefetch(upcoming + line * 64);
-      upcoming += kWidth * kVectorBytes;
+      NYBBLE_EACH(line, (kWidth * kVectorBytes + kCacheLine - 1) / kCacheLine) fetch(upcoming + line * kCacheLine);
+      upcoming += upcoming_stride;
       Floats weights[kWidth];
       NYBBLE_EACH(v, kWidth) weights[v] = load_as<type>(panel + v * kVectorBytes);
       NYBBLE_EACH(t, tokens) {
         const Floats input = splat(x[t * x_stride]);
-        NYBBLE_EACH(v, kWidth) sums[t][v] = hn::MulAdd(weights[v], input, sums[t][v]);
+        NYBBLE_EACH(v, kWidth) sums[t][v] = add_product<paired>(sums[t][v], weights[v], input);
       }
     }
     NYBBLE_EACH(t, tokens)
@@ -93,14 +108,18 @@ HWY_NOINLINE void multiply_tile(const FloatProduct& product) {
   }
 }
 
-template <Type type>
+template <Type type, bool paired = false>
 void multiply_tiles(FloatProduct product) {
   for (int64_t left = product.tokens; left > 0;) {
     const int tokens = next_tile<kMostTokens>(left);
-    with_count<kMostTokens>(tokens, [&]<int count>() NYBBLE_INLINE { multiply_tile<type, count>(product); });
+    with_count<kMostTokens>(tokens, [&]<int count>() NYBBLE_INLINE { multiply_tile<type, count, paired>(product); });
     product.x += tokens * product.x_stride;
     product.y += tokens * product.y_stride;
     left -= tokens;
+    // One tile has fetched it all, so the others fetch the tokens that follow their own.
+    const int64_t tile_bytes = kMostTokens * product.x_stride * int64_t{sizeof(float)};
+    product.upcoming = reinterpret_cast<const std::byte*>(product.x) + tile_bytes;
+    product.upcoming_stride = HWY_MIN(tile_bytes / HWY_MAX(product.depth, 1), 2 * kCacheLine);
   }
 }
 
@@ -120,7 +139,7 @@ void multiply_as(const FloatProduct& product) {
     }
     multiply_tiles<Type::F32>(part);
     part.x += part.depth;
-    part.upcoming += part.depth * kPanelRows * kElementBytes<type>;
+    part.upcoming += part.depth * product.upcoming_stride;
     part.continues = true;
   }
 }
@@ -130,7 +149,17 @@ void multiply(const FloatProduct& product) {
   product.type == Type::F16 ? multiply_as<Type::F16>(product) : multiply_as<Type::BF16>(product);
 }
 
-constexpr FloatKernels kKernels{kPanelRows, interleave, multiply};
+/// Intel's processors have the instruction too, but it gains them nothing.
+bool prefers_pairs() {
+#if HWY_TARGET == HWY_AVX3_DL
+  return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx512bf16");
+#else
+  return false;
+#endif
+}
+
+constexpr FloatKernels kKernels{kPanelRows, interleave, multiply, prefers_pairs,
+                                multiply_tiles<Type::F32, kIsa == Isa::kAvx512>};
 
 }  // namespace
 }  // namespace nybble::cpu::HWY_NAMESPACE

@@ -19,8 +19,10 @@ struct FloatProduct {
   int64_t tokens;
   float* y;
   int64_t y_stride;
-  bool continues;             ///< Whether the chains start from y rather than from zero.
-  const std::byte* upcoming;  ///< As many consecutive bytes as the panel has, to fetch meanwhile. Any address will do.
+  bool continues;  ///< Whether the chains start from y rather than from zero.
+  /// What to fetch meanwhile: for each k, as many bytes as the panel has for it. Any address will do.
+  const std::byte* upcoming;
+  int64_t upcoming_stride;
 };
 
 struct FloatKernels {
@@ -28,6 +30,10 @@ struct FloatKernels {
   /// Makes a panel of up to `panel_rows` rows that lie `stride` bytes apart. The last row fills it up.
   void (*interleave)(Type type, const std::byte* from, int64_t stride, int rows, int64_t depth, std::byte* panel);
   void (*multiply)(const FloatProduct& product);
+  /// Whether this processor multiplies pairs of BF16 faster than it does floats.
+  bool (*prefers_pairs)();
+  /// If so: each 32 bits of the panel and of x are such a pair, and a k.
+  void (*multiply_pairs)(FloatProduct product);
 };
 
 }  // namespace nybble::cpu

@@ -54,7 +54,7 @@ HWY_NOINLINE void multiply_tile(Slab slab, AnyScales& scales, const IntegerProdu
     NYBBLE_EACH(v, kVectors) totals[t][v] = hn::Zero(std::conditional_t<kIsLong, decltype(kI32), decltype(kF32)>());
 #pragma GCC unroll 1
   for (size_t chunk = 0; chunk < chunks; ++chunk) {
-    for (int line = 0; line < lines; ++line, upcoming += 64) prefetch(upcoming);
+    for (int line = 0; line < lines; ++line, upcoming += kCacheLine) fetch(upcoming);
     if constexpr (!kIsLong) slab.read_scales(chunk, scales);
     const auto weights = chunk_vectors(slab, chunk, std::make_integer_sequence<int, kVectors>());
     NYBBLE_EACH(run, kChunk / recipe.run) {
@@ -91,7 +91,7 @@ HWY_INLINE void multiply_tiles(Slab slab, AnyScales& scales, IntegerProduct prod
     with_count<most>(tokens,
                      [&]<int count>() NYBBLE_INLINE { multiply_tile<recipe, count>(slab, scales, product, lines); });
     skip_tokens(product, tokens);
-    product.upcoming += lines * 64 * (product.depth / kChunk);
+    product.upcoming += lines * kCacheLine * (product.depth / kChunk);
     chunk_lines -= lines;
   }
 }
@@ -100,7 +100,7 @@ template <Recipe recipe>
 HWY_NOINLINE void multiply_unpacked(const Unpacked<Scales<recipe>>& slab, IntegerProduct product, int chunk_lines) {
 #if HWY_TARGET == HWY_AVX3_DL
   if (product.has_amx && product.tokens >= amx::kTokens) {
-    const std::byte* end = product.upcoming + std::exchange(chunk_lines, 0) * 64 * (product.depth / kChunk);
+    const std::byte* end = product.upcoming + std::exchange(chunk_lines, 0) * kCacheLine * (product.depth / kChunk);
     amx::multiply<recipe>(slab, product,
                           {product.upcoming, end, reinterpret_cast<const std::byte*>(product.x + amx::kTokens)});
     skip_tokens(product, product.tokens / amx::kTokens * amx::kTokens);

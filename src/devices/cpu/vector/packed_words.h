@@ -56,10 +56,11 @@ struct PackedWords {
     constexpr int kWidth = formats::field_width<F>(field);
     constexpr Plane kPlane{kWidth, first_bit};
     constexpr int kEnd = kPlane.next().first_bit;
+    constexpr uint32_t kWords = kPlane.words();
     constexpr uint32_t kMask = kPlane.mask() << first_bit % 8;
     constexpr int kFirstWord = Layout::start(field) / 32;
-    const Words all = word(kFirstWord + chunk * kWidth + Place<kPlane>::word(quad));
-    const int shift = Place<kPlane>::shift(quad) - first_bit % 8;
+    const Words all = word(kFirstWord + chunk * kWidth + (kWords >> 4 * quad & 15));
+    const int shift = static_cast<int>(quad * (kEnd - first_bit) % 8) - first_bit % 8;
     const Words moved = shift >= 0 ? hn::ShiftRightSame(all, shift) : hn::ShiftLeftSame(all, -shift);
     const Bytes these = hn::BitCast(kU8, hn::And(moved, hn::Set(kU32, kMask)));
     if constexpr (kEnd == kWidth || kEnd == 8) {

@@ -5,6 +5,8 @@
 
 #include "base/half.h"
 #include "devices/cpu/vector/simd.h"
+#include "formats/block.h"
+#include "formats/integer_formats.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace nybble::cpu::HWY_NAMESPACE {
@@ -22,6 +24,25 @@ void widen_as(const std::byte* from, float* to, int64_t count) {
 
 void widen(Type type, const std::byte* from, float* to, int64_t count) {
   (type == Type::F16 ? widen_as<Type::F16> : widen_as<Type::BF16>)(from, to, count);
+}
+
+template <class F>
+HWY_INLINE void decode_as(const std::byte* from, float* to, int64_t count) {
+  const hn::Rebind<uint8_t, decltype(kI32)> bytes;
+  for (const float* end = to + count; to != end; from += F::kBytes, to += F::kWeights) {
+    const auto block = formats::Block<F>::unpack(from);
+    const Floats step = from_halves(hn::Set(hn::Rebind<uint16_t, decltype(kF32)>(), block.scales[0]));
+    NYBBLE_EACH(v, F::kWeights / kLanes) {
+      const Ints values = hn::PromoteTo(kI32, hn::LoadU(bytes, &block.codes[v * kLanes])) - hn::Set(kI32, F::kZero);
+      store(hn::MulAdd(hn::ConvertTo(kF32, values), step, splat(0)), to + v * kLanes);
+    }
+  }
+}
+
+HWY_FLATTEN bool decode(Type type, const std::byte* from, float* to, int64_t count) {
+  if (type == Type::Q8_0) decode_as<formats::Q8_0>(from, to, count);
+  if (type == Type::Q4_0) decode_as<formats::Q4_0>(from, to, count);
+  return type == Type::Q8_0 || type == Type::Q4_0;
 }
 
 template <class Half, uint16_t (*round)(float)>
@@ -109,7 +130,7 @@ void rotate(float* head, const float* cos, const float* sin, int64_t pairs, bool
   halves ? turn<1>(head, pairs, cos, sin, pairs) : turn<2>(head, 1, cos, sin, pairs);
 }
 
-constexpr RowKernels kKernels{widen, narrow, sum, dot, maximum, add_scaled, normalize, rotate};
+constexpr RowKernels kKernels{widen, narrow, decode, sum, dot, maximum, add_scaled, normalize, rotate};
 
 }  // namespace
 }  // namespace nybble::cpu::HWY_NAMESPACE

@@ -1,6 +1,7 @@
 // A slab of one panel, packed or unpacked, in any format. A lane is a row of the panel.
 #pragma once
 
+#include "devices/cpu/fetch.h"
 #include "devices/cpu/vector/chunks.h"
 #include "devices/cpu/vector/dot.h"
 
@@ -36,7 +37,7 @@ class PackedSlab {
       {.span = F::kWeights == kSlab ? kSlab : kChunk, .group = F::kGroup, .has_offsets = formats::kHasMin<F>},
       value_range<F>()[0], value_range<F>()[1]);
   /// The cache lines that a chunk takes, rounded up.
-  static constexpr int kChunkLines = (kBlockBytes / kBlockChunks + 63) / 64;
+  static constexpr int kChunkLines = (kBlockBytes / kBlockChunks + kCacheLine - 1) / kCacheLine;
 
   HWY_INLINE explicit PackedSlab(const std::byte* data) : data_(data) {}
 
