@@ -22,6 +22,9 @@ target_include_directories(nybble_tensor PUBLIC ${PROJECT_SOURCE_DIR}/include ${
 target_link_libraries(nybble_tensor PUBLIC fmt::fmt)
 add_subdirectory(${src}/files files EXCLUDE_FROM_ALL)
 add_subdirectory(${src}/text text EXCLUDE_FROM_ALL)
+# Alone, the linker leaves this out, and with it the need for the decoders.
+set_source_files_properties(${src}/files/importance_file.cpp TARGET_DIRECTORY nybble_files
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 foreach(target ${targets})
   add_executable(${target}_fuzzer ${target}_fuzzer.cpp)
