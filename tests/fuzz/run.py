@@ -1,7 +1,9 @@
-"""Writes small valid inputs for each fuzzer, and runs the fuzzers one after another."""
+"""Writes small valid inputs for each fuzzer, and runs the fuzzers side by side."""
 
 import argparse
 import json
+import os
+import re
 import struct
 import subprocess
 import sys
@@ -102,20 +104,35 @@ def template_seeds():
 SEEDS = {"gguf": gguf_seeds, "safetensors": safetensors_seeds, "tokenizer": tokenizer_seeds, "template": template_seeds}
 
 
-def fuzz(build, target, seconds):
+def start(build, target, seconds):
     corpus = build / "corpus" / target
     corpus.mkdir(parents=True, exist_ok=True)
     for index, seed in enumerate(SEEDS[target]()):
-        (corpus / f"seed-{index}").write_bytes(seed)
-    flags = [f"-max_total_time={seconds}", "-timeout=25", "-verbosity=0", "-print_final_stats=1", "-print_funcs=0"]
-    print(f"== {target}", flush=True)
-    return subprocess.call([build / f"bin/{target}_fuzzer", *flags, f"-artifact_prefix={build}/{target}-", corpus])
+        if not (corpus / f"seed-{index}").exists():
+            (corpus / f"seed-{index}").write_bytes(seed)
+    flags = [f"-max_total_time={seconds}", "-timeout=60", "-verbosity=0", "-print_final_stats=1", "-print_funcs=0"]
+    command = [build / f"bin/{target}_fuzzer", *flags, f"-artifact_prefix={build}/{target}-", corpus]
+    return subprocess.Popen(command, stderr=subprocess.PIPE, errors="replace")
+
+
+def finish(target, process):
+    """Prints the finding, or what was tried. Says whether it passed."""
+    log = process.stderr.read()
+    _, status, usage = os.wait4(process.pid, 0)
+    if status != 0:
+        print(f"{target} FAILED:\n{log}")
+        return False
+    inputs = re.search(r"number_of_executed_units: (\d+)", log)[1]
+    print(f"{target}: no finding in {inputs} inputs, {usage.ru_utime + usage.ru_stime:.0f} s of CPU time")
+    return True
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path)
-    parser.add_argument("targets", nargs="*", default=list(SEEDS))
+    parser.add_argument("targets", nargs="*", default=list(SEEDS), help="one that is named again runs twice at once")
     parser.add_argument("--seconds", type=int, default=5)
     options = parser.parse_args()
-    sys.exit(max(abs(fuzz(options.build, target, options.seconds)) for target in options.targets))
+    processes = [(target, start(options.build, target, options.seconds)) for target in options.targets]
+    passed = [finish(target, process) for target, process in processes]
+    sys.exit(0 if all(passed) else 1)
