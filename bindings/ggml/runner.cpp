@@ -68,12 +68,19 @@ void Runner::drop_stale_plans() {
   if (std::exchange(weights_version_, weights_.version()) != weights_.version()) plans_.clear();
 }
 
+void Runner::require_ours(const ggml_tensor& root) const {
+  const bool is_ours = root.data != nullptr && root.buffer != nullptr && ggml_backend_buffer_name(root.buffer) == name_;
+  require(is_ours || ggml_is_empty(&root), "the tensor '{}' is not in a buffer of {}", root.name, name_);
+}
+
 Tensor Runner::array(const ggml_tensor& root) {
+  require_ours(root);
   if (!is_transient(root) && !ggml_is_empty(&root)) weights_.keep_plain(root);
   return Storage::array(root);
 }
 
 Tensor Runner::weight(const ggml_tensor& root) {
+  require_ours(root_of(root));
   const Tensor packed = Storage::weight(root);
   return packed && weights_.pack(root) ? packed : Tensor();
 }

@@ -12,8 +12,9 @@ namespace nybble::ggml {
 /// Runs the host's graphs on one device, and keeps the plans of the latest.
 class Runner : private Storage {
  public:
-  Runner(const Device& device, Weights& weights)
-      : Storage(device), weights_(weights), workspace_(make_workspace(device)) {}
+  /// `name` is what the host calls the device and its buffers.
+  Runner(std::string_view name, const Device& device, Weights& weights)
+      : Storage(device), name_(name), weights_(weights), workspace_(make_workspace(device)) {}
 
   /// It may return before the device is done.
   void run(const HostGraph& graph);
@@ -32,7 +33,9 @@ class Runner : private Storage {
   std::list<Entry>::iterator find_or_compile(const HostGraph& graph);
   Plan compile_plan(const HostGraph& graph, const Survey& survey);
   void drop_stale_plans();
+  void require_ours(const ggml_tensor& root) const;
 
+  std::string_view name_;
   Weights& weights_;
   std::shared_ptr<Workspace> workspace_;
   std::map<std::vector<float>, Tensor> constants_;

@@ -35,17 +35,19 @@ struct Service::State {
 
   /// A device's threads are fixed when it is opened, so each number of them that the host asks for has its own.
   struct Crew {
-    Crew(Device opened, Weights& weights) : device(std::move(opened)), runner(device, weights) {}
+    Crew(std::string_view name, Device opened, Weights& weights)
+        : device(std::move(opened)), runner(name, device, weights) {}
     Device device;
     Runner runner;
   };
 
   explicit State(const std::string& name) : device(name) {}
 
-  Runner& runner(int threads) {
+  Runner& runner(std::string_view name, int threads) {
     if (device.info().is_gpu) threads = 0;
     std::unique_ptr<Crew>& crew = crews[threads];
-    if (!crew) crew = std::make_unique<Crew>(threads > 0 ? Device(device.info().name, {threads}) : device, weights);
+    if (!crew)
+      crew = std::make_unique<Crew>(name, threads > 0 ? Device(device.info().name, {threads}) : device, weights);
     return crew->runner;
   }
 
@@ -153,7 +155,7 @@ bool Service::start(const HostGraph& graph, int threads) noexcept {
   return attempt([&](State& state) {
     require(!std::exchange(has_failed_, false), "{} cannot run this graph, because earlier work failed", name_);
     state.transfers.expect_work();
-    state.runner(threads).run(graph);
+    state.runner(name_, threads).run(graph);
   });
 }
 

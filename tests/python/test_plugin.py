@@ -10,6 +10,8 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
 from conftest import ROOT, Program
+from float64_model import relative_error
+from gguf import GGUFReader
 
 pytestmark = pytest.mark.plugin
 PROMPTS = [
@@ -126,6 +128,30 @@ def test_a_saved_slot_goes_on_where_it_left_off(serve):
         second = server.complete(PROMPTS[2], id_slot=1)
     assert second["timings"]["prompt_n"] == 1
     assert second["completion_probabilities"] == first["completion_probabilities"]
+
+
+def test_a_shifted_cache_gives_the_hosts_own_results(serve):
+    def after_a_cut(device):
+        with serve(device, "-np", 1, "-t", 1, "--cache-reuse", 8) as server:
+            server.complete(f"Story.\n\n{PROMPTS[1]}\n\n{PROMPTS[2]}", n_predict=1)
+            result = server.complete(f"Story.\n\n{PROMPTS[2][4:]}", n_predict=3)
+        assert result["timings"]["cache_n"] > 50
+        return result
+
+    assert_same_up_to_a_near_tie(after_a_cut("Nybble0"), after_a_cut("none"), NEAR)
+
+
+def test_a_host_that_watches_the_graph_sees_the_inputs_of_products(llama_cpp, plugin, model, tmp_path):
+    (tmp_path / "text").write_text(PROMPTS[2])
+
+    def importance(device):
+        flags = ["-m", model, "-f", tmp_path / "text", "-c", 32, "-b", 32, "--chunks", 1, "-t", 1, "--device", device]
+        llama_cpp("llama-imatrix")(*flags, "-o", tmp_path / f"{device}.gguf", env={"GGML_BACKEND_PATH": plugin})
+        return {tensor.name: tensor.data for tensor in GGUFReader(tmp_path / f"{device}.gguf").tensors}
+
+    actual, expected = importance("Nybble0"), importance("none")
+    assert len(expected) == 2 * 7 * 30
+    assert max(relative_error(actual[name], values) for name, values in expected.items()) < 0.02
 
 
 def test_llama_cli_answers_from_a_mix_of_formats(llama_cpp, plugin, model, tmp_path):

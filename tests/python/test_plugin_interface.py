@@ -140,6 +140,9 @@ def test_failures_are_statuses_and_messages(ggml, backend, context, allocate, ca
     assert ggml.backend_graph_compute(backend, ggml.graph(context, loss)) != 0
     assert "CROSS_ENTROPY_LOSS is not supported" in capfd.readouterr().err
 
+    assert ggml.backend_graph_compute(backend, ggml.graph(context, ggml.scale(context, table, 2))) != 0
+    assert "is not in a buffer of Nybble0" in capfd.readouterr().err
+
     graph = ggml.graph(context, rows)
     ggml.write(indices, np.int32([4]))
     # A GPU finds the bad index after the call has returned, so it is the next graph that fails.
