@@ -133,8 +133,9 @@ def test_a_saved_slot_goes_on_where_it_left_off(serve):
 def test_a_shifted_cache_gives_the_hosts_own_results(serve):
     def after_a_cut(device):
         with serve(device, "-np", 1, "-t", 1, "--cache-reuse", 8) as server:
-            server.complete(f"Story.\n\n{PROMPTS[1]}\n\n{PROMPTS[2]}", n_predict=1)
-            result = server.complete(f"Story.\n\n{PROMPTS[2][4:]}", n_predict=3)
+            start, cut, rest = (server.ask("/tokenize", {"content": text})["tokens"] for text in PROMPTS)
+            server.complete(start + cut + rest, n_predict=1)
+            result = server.complete(start + rest, n_predict=3)
         assert result["timings"]["cache_n"] > 50
         return result
 
