@@ -194,6 +194,9 @@ TEST_P(Cpu, WritesLargeResultsWhole) {
   const Tensor turned = -x.transpose();
   const Tensor halves = copy(cast(turned, Type::F16).transpose());
   EXPECT_TRUE(has_bits(values, 0, evaluate(device, -cast(halves, Type::F32))));
+  const Tensor rows = x.slice(1, 0, 4096);
+  const Floats last_row = evaluate(device, rms_norm(rows.slice(0, kRows - 1, kRows)));
+  EXPECT_TRUE(has_bits(evaluate(device, rms_norm(rows)), (kRows - 1) * 4096, last_row));
 }
 
 TEST(CpuChoice, AnUnknownInstructionSetIsReported) {

@@ -13,8 +13,6 @@ constexpr int64_t kPiece = 1024;
 // The side of the squares in which a transposed input is turned. Memory needs runs this long, and the second cache
 // holds the square.
 constexpr int64_t kSquare = 256;
-// A result this large would not stay in the caches anyway.
-constexpr int64_t kLeastStreamed = 32 << 20;
 
 /// The result, the source, and each link's other argument.
 using Operands = std::array<Operand, 2 + Map::kMaxLinks>;

@@ -1,6 +1,7 @@
 #include "devices/cpu/norm.h"
 
 #include "devices/cpu/lower.h"
+#include "devices/cpu/vector/moves.h"
 
 namespace nybble::cpu {
 
@@ -9,13 +10,15 @@ Kernel lower(Machine& machine, const Norm& op, const Step& step) {
   return {[&machine, op, result = step.results[0]](const Memory& memory, std::byte* /*scratch*/) {
     const Operand x = memory[op.x];
     const Operand y = memory[result];
-    const RowKernels::Normalization how = normalization(op, memory);
+    RowKernels::Normalization how = normalization(op, memory);
     const int64_t width = y.sizes[3];
+    how.streams = result.node().bytes() >= kLeastStreamed && y.strides[2] % 64 == 0;
     machine.for_ranges(y.rows(), width, [&](Range rows, int /*thread*/) {
       for (int64_t row = rows.first; row < rows.end; ++row) {
         float* to = y.as<float>() + row * width;
         machine.rows.normalize(how, machine.read(x, row_at(x, row_index(x.sizes, row)), {0, width}, to), to, width);
       }
+      if (how.streams) kernels<MoveKernels>(machine.isa).finish_streams();
     });
   }};
 }

@@ -5,6 +5,9 @@
 
 namespace nybble::cpu {
 
+/// A result this large would not stay in the caches anyway, and is better written past them.
+inline constexpr int64_t kLeastStreamed = 32 << 20;
+
 struct MoveKernels {
   /// A matrix with contiguous rows, whose elements take two or four bytes.
   struct Matrix {

@@ -25,6 +25,11 @@ struct FirstLanes {
   HWY_INLINE void store(Floats values, float* to) const { hn::StoreN(values, kF32, to, count); }
 };
 
+/// Keeps memory busy during a later pass over a row. The hardware already does that for short ones.
+HWY_INLINE void prefetch_next_row(const float* place, int64_t width) {
+  if (width > 512) __builtin_prefetch(place + width, 0, 2);
+}
+
 /// Calls `body(first index, lanes)` for each vector of a row of `count` floats.
 template <class Body>
 HWY_INLINE void for_each_vector(int64_t count, const Body& body) {

@@ -122,6 +122,8 @@ void softmax(const ReductionKernels::Scores& scores, const float* x, float* y, i
   for (int64_t first = 0; first < count; first += kPiece) {
     Floats sums = splat(0);
     for_each_vector(HWY_MIN(count - first, kPiece), [&](int64_t i, auto lanes) NYBBLE_INLINE {
+      prefetch_next_row(x + first + i, count);
+      prefetch_next_row(y + first + i, count);
       const Floats shares = exp_of_negative(lanes.load_or(kHidden, y + first + i) - top);
       lanes.store(shares, y + first + i);
       sums += shares;

@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "base/half.h"
-#include "devices/cpu/vector/simd.h"
+#include "devices/cpu/vector/partial.h"
 #include "formats/block.h"
 #include "formats/integer_formats.h"
 
@@ -97,22 +97,25 @@ float maximum(const float* x, int64_t count) {
   return top;
 }
 
-// The compiler vectorizes the plain loops below.
+// The compiler vectorizes plain loops such as this one.
 
 void add_scaled(const float* x, float factor, float* y, int64_t count) {
   for (int64_t i = 0; i < count; ++i) y[i] += factor * x[i];
 }
 
 void normalize(const RowKernels::Normalization& how, const float* x, float* y, int64_t count) {
-  const auto [centered, epsilon, gain, bias] = how;
+  const auto [centered, epsilon, gain, bias, streams] = how;
   const float mean = centered ? sum(x, count) / static_cast<float>(count) : 0;
   const double squares = sum_of(
       x, x, count, [mean](Floats a, Floats /*same*/) NYBBLE_INLINE { return (a - splat(mean)) * (a - splat(mean)); });
   const auto factor = static_cast<float>(1 / std::sqrt(squares / static_cast<double>(count) + epsilon));
-  for (int64_t i = 0; i < count; ++i) {
-    const float value = (x[i] - mean) * factor * (gain != nullptr ? gain[i] : 1);
-    y[i] = bias != nullptr ? value + bias[i] : value;
-  }
+  for_each_vector(count, [=, gain = gain, bias = bias, streams = streams](int64_t i, auto lanes) NYBBLE_INLINE {
+    prefetch_next_row(x + i, count);
+    Floats values = (lanes.load(x + i) - splat(mean)) * splat(factor);
+    if (gain != nullptr) values *= lanes.load(gain + i);
+    if (bias != nullptr) values += lanes.load(bias + i);
+    streams ? hn::Stream(values, kF32, y + i) : lanes.store(values, y + i);
+  });
 }
 
 template <int stride>

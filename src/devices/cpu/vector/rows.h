@@ -27,6 +27,8 @@ struct RowKernels {
     float epsilon;
     const float* gain;  ///< Either may be null.
     const float* bias;
+    bool streams =
+        false;  ///< Whether to write past the caches, as MoveKernels::stream does. Rows are then whole lines.
   };
   void (*normalize)(const Normalization& how, const float* x, float* y, int64_t count);
 
