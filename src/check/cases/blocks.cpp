@@ -47,6 +47,9 @@ Tensor transformer(Builder& b, Type type, const std::vector<Turn>& turns) {
 /// As in Mixtral. The router is F32, since a small error in it would choose other experts.
 Tensor expert_layer(Builder& b, Type type, int64_t tokens) {
   constexpr int64_t kExperts = 8;
+  // The largest of a block of gated values is about seven times their root mean square, where the tolerance for
+  // rounding them to 8 bits assumes three.
+  if (is_quantized(type) && !b.device().info().is_gpu) b.set_condition(2);
   const Tensor x = b.input({tokens, kWidth}, Type::F32, {-0.1F, 0.1F});
   const Tensor normed = rms_norm(x, gain(b, kWidth));
   const Tensor scores = softmax(linear(normed, b.weight({kExperts, kWidth}, Type::F32)));
