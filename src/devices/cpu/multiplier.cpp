@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "formats/formats.h"
+
 namespace nybble::cpu {
 namespace {
 
@@ -21,10 +23,18 @@ constexpr int64_t kFetchDistance = 6144;
 /// Zen fetches a steady stream faster by itself than on request. More tokens make the stream stop and start.
 bool fetches_by_itself([[maybe_unused]] int64_t tokens) {
 #ifdef __x86_64__
-  return tokens <= 4 && __builtin_cpu_is("amd");
+  return tokens <= 2 && __builtin_cpu_is("amd");
 #else
   return false;
 #endif
+}
+
+/// Such a format's signs and codes lie apart, which is no steady stream.
+bool has_codebook(Type type) {
+  bool has = false;
+  formats::with_format<formats::All>(type,
+                                     [&]<class F>(F /*format*/) { has = F::kFamily == formats::Family::kCodebook; });
+  return has;
 }
 
 }  // namespace
@@ -104,6 +114,8 @@ Results Multiplier::multiply(const Operand& matrix, const Inputs& inputs, const 
   const int64_t step_bytes = packing_.step_bytes();
   const Results results{floats_at(scratch + padded(slab_bytes)), results_stride(tile.rows.size())};
 
+  const bool is_fetched = fetches_by_itself(tokens) && !has_codebook(type_);
+
   // `ahead` is how far past these weights lie the ones to fetch.
   const auto multiply_slab = [&](int64_t panel, int64_t slab, int64_t ahead) {
     const Range columns = piece(slab, kSlab, width_);
@@ -125,7 +137,7 @@ Results Multiplier::multiply(const Operand& matrix, const Inputs& inputs, const 
       machine_->floats.multiply_pairs(product);
     } else {
       kernel_.multiply({weights.data, static_cast<int>(columns.size()), reinterpret_cast<const TokenSlab*>(x), tokens,
-                        y, results.stride, fetches_by_itself(tokens) ? nullptr : upcoming, machine_->isa == Isa::kAmx});
+                        y, results.stride, is_fetched ? nullptr : upcoming, machine_->isa == Isa::kAmx});
     }
   };
 

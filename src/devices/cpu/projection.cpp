@@ -108,7 +108,7 @@ class Projector {
     const int64_t multiple = std::lcm<int64_t>(first.panel_rows(), branch.rope ? branch.rope->head_size() : 1);
     const int64_t row_cost = tokens.size() * std::ssize(factors_[index]);
     for (Range rows; rows.end < branch.outputs(); left -= rows.size() * row_cost) {
-      const int64_t share = left / (2 * machine_->threads() * row_cost);
+      const int64_t share = 2 * left / (3 * machine_->threads() * row_cost);
       const int64_t size = std::min(std::max(share, first.least_rows(tokens.size())), first.most_rows(tokens.size()));
       rows = {rows.end, std::min(rows.end + round_up(size, multiple), branch.outputs())};
       tasks_.push_back({index, {rows, tokens}});
