@@ -56,7 +56,7 @@ Tensor flash_attention(const Call& call) {
 Tensor key_scores(const Call& call) {
   const Tensor query = call.source(0);
   const auto [batch, tokens, heads, size] = query.shape().padded();
-  const Tensor dots = linear(query, call.source(1).transpose(1, 2));
+  const Tensor dots = linear(query, call.f32(1, 4).transpose(1, 2));
   const Tensor scores = sum(relu(dots) * call[2].reshape({batch, tokens, heads, 1}), 2);
   return scores.reshape(call.shape()) + repeat_to(call[3], call.shape());
 }
