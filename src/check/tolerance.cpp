@@ -72,7 +72,9 @@ bool copies_bits(const Node& node) {
 bool multiplies_inputs(const Node& node) {
   const Map* map = node.operation.as<Map>();
   return map != nullptr && std::ranges::any_of(map->links, [](const Map::Link& link) {
-           return link.scalar.function == Function::kMultiply || link.scalar.function == Function::kDivide;
+           const Function function = link.scalar.function;
+           return function == Function::kMultiply || function == Function::kDivide ||
+                  function == Function::kMultiplyClamped;
          });
 }
 

@@ -56,6 +56,12 @@ TEST_F(Arrays, Softmax) {
   EXPECT_THAT(values_of(softmax(counting({1, 1, 2}), options)), near({0.125, 0.25}));
 }
 
+TEST_F(Arrays, AClampedGate) {
+  // So sharp a sigmoid is one where the gate is positive.
+  const Tensor gated = swiglu_clamped(floats({3}, {9, 1, -9}), floats({3}, {-9, 0.5, 9}), 2, 100, 0.25);
+  EXPECT_THAT(values_of(gated), near({-3.5, 0.75, 0}));
+}
+
 TEST_F(Arrays, Convolutions) {
   EXPECT_EQ(values_of(im2col(counting({1, 2, 2, 3}), {2, 2})),
             (Floats{1, 2, 4, 5, 7, 8, 10, 11, 2, 3, 5, 6, 8, 9, 11, 12}));

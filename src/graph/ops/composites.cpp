@@ -4,6 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "graph/ops/arguments.h"
+#include "graph/ops/map.h"
 #include "nybble/operations.h"
 
 namespace nybble {
@@ -102,10 +103,11 @@ Tensor swiglu(const Tensor& gate, const Tensor& up) {
 Tensor swiglu_clamped(const Tensor& gate, const Tensor& up, float limit, float sharpness, float bias) {
   constexpr std::string_view kName = "swiglu_clamped";
   require(limit >= 0, "{}: the limit is {}, but must not be negative", kName, limit);
-  const Tensor clamped = clamp(as_f32(kName, up), -limit, limit);
-  return gated(kName, gate, bias == 0 ? clamped : clamped + bias, [&](const Tensor& x) {
-    return silu(clamp(x, -std::numeric_limits<float>::infinity(), limit), sharpness);
-  });
+  require(gate.shape() == up.shape(), "{}: the shapes of {} and {} differ", kName, gate, up);
+  const Tensor opening = silu(clamp(as_f32(kName, gate), -std::numeric_limits<float>::infinity(), limit), sharpness);
+  // One function clamps and multiplies, so that the whole gate is a single chain.
+  const Map product{opening, {{{Function::kMultiplyClamped, {limit, bias}}, as_f32(kName, up)}}};
+  return cast(computed(Operation(product), Type::F32, gate.shape()), gate.type());
 }
 
 Tensor sgd_step(const Tensor& weights, const Tensor& gradient, const Tensor& settings) {

@@ -11,7 +11,7 @@ namespace nybble {
 
 enum class Function : uint8_t {
   // clang-format off
-  kAdd, kSubtract, kMultiply, kDivide,
+  kAdd, kSubtract, kMultiply, kDivide, kMultiplyClamped,
   kNegate, kScale, kClamp, kAbs, kSign, kStep, kFloor, kCeil, kRound, kTrunc,
   kSquare, kSqrt, kExp, kExpm1, kLog, kSin, kCos, kTanh,
   kRelu, kLeakyRelu, kElu, kSigmoid, kHardSigmoid, kHardSwish, kSoftplus, kSilu, kGelu, kGeluErf, kXielu,
@@ -20,7 +20,7 @@ enum class Function : uint8_t {
 
 inline constexpr auto kFunctionNames = std::to_array<std::string_view>({
     // clang-format off
-    "add", "subtract", "multiply", "divide",
+    "add", "subtract", "multiply", "divide", "multiply_clamped",
     "negate", "scale", "clamp", "abs", "sign", "step", "floor", "ceil", "round", "trunc",
     "square", "sqrt", "exp", "expm1", "log", "sin", "cos", "tanh",
     "relu", "leaky_relu", "elu", "sigmoid", "hard_sigmoid", "hard_swish", "softplus", "silu", "gelu", "gelu_erf", "xielu",
@@ -34,7 +34,7 @@ struct Scalar {
 
   std::string_view name() const { return kFunctionNames[static_cast<size_t>(function)]; }
 
-  /// Only the first four functions use `y`.
+  /// Only the functions before kNegate use `y`.
   template <class T>
   constexpr T operator()(T x, T y = 0) const {
     const auto sigmoid = [](T z) {
@@ -52,6 +52,7 @@ struct Scalar {
       case Function::kSubtract: return x - y;
       case Function::kMultiply: return x * y;
       case Function::kDivide: return x / y;
+      case Function::kMultiplyClamped: return x * (clamp(y, -a, a) + b);
       case Function::kNegate: return -x;
       case Function::kScale: return x * a + b;
       case Function::kClamp: return clamp(x, a, b);

@@ -115,6 +115,7 @@ HWY_NOINLINE void apply_to_vectors(const Scalar& scalar, const float* xs, const 
     NYBBLE_CASE(kSubtract, x - y);
     NYBBLE_CASE(kMultiply, (x * y));
     NYBBLE_CASE(kDivide, x / y);
+    NYBBLE_CASE(kMultiplyClamped, (x * (clamp(y, -a, a) + splat(b))));
     NYBBLE_CASE(kNegate, hn::Neg(x));
     NYBBLE_CASE(kScale, hn::MulAdd(x, splat(a), splat(b)));
     NYBBLE_CASE(kClamp, clamp(x, a, b));

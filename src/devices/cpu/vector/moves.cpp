@@ -50,7 +50,7 @@ void transpose_as(const MoveKernels::Matrix from, std::byte* to, int64_t to_stri
   constexpr int kSide = 16 / kSize;
   constexpr int kWide = sizeof(Bytes) / kSize;
   // Rows may be too short and too far apart for the hardware to fetch them ahead.
-  constexpr int kRowsAhead = 8;
+  constexpr int kRowsAhead = 16;
   const auto source = [&](int64_t row, int64_t column) {
     return static_cast<const std::byte*>(from.data) + row * from.stride + column * kSize;
   };
