@@ -94,7 +94,7 @@ TEST_P(Cpu, AProductsBitsDependOnNeitherThreadsNorBatchNorLayout) {
     };
     const Floats batch = product(1, true, 0, kTokens);
     EXPECT_TRUE(has_bits(batch, 0, product(3, false, 0, kTokens)));
-    for (const int count : {1, 2, 3, 4, 5, 6, 13})
+    for (const int count : {1, 2, 3, 4, 5, 13, 17, 53})
       EXPECT_TRUE(has_bits(batch, count * kOutputs, product(1 + count % 3, true, count, count))) << count;
   }
 }

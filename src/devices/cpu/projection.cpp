@@ -141,13 +141,16 @@ class Projector {
     }
     const auto [rows, tokens] = task.tile;
     for (int64_t i = -kTokensAhead; i < tokens.size(); ++i) {
-      if (i + kTokensAhead < tokens.size()) fetch_outputs(bound, tokens.first + i + kTokensAhead, rows);
+      if (const int64_t later = i + kTokensAhead; later < tokens.size())
+        fetch_outputs(bound, tokens.first + later, rows, products[0][later]);
       if (i >= 0) finish(op_.branches[task.branch], bound, tokens.first + i, rows, products[0][i], products[1][i]);
     }
   }
 
-  /// A tile's share of each token is too short for the processor to see a stream in it.
-  static void fetch_outputs(const Bound& bound, int64_t token, Range outputs) {
+  /// A tile's share of each token is too short for the processor to see a stream in it. A second product may have
+  /// pushed `y` out of the cache.
+  static void fetch_outputs(const Bound& bound, int64_t token, Range outputs, const float* y) {
+    fetch(y, outputs.size() * sizeof(float));
     const int64_t first = token * bound.weights[0].sizes[2] + outputs.first;
     if (bound.residual != nullptr) fetch(bound.residual + first, outputs.size() * sizeof(float));
     if (!bound.rows) fetch(bound.result.as<float>() + first, outputs.size() * sizeof(float));

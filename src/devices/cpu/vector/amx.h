@@ -12,7 +12,7 @@ namespace nybble::cpu::HWY_NAMESPACE::amx {
 
 inline constexpr int kTileRows = 16;
 inline constexpr int kTileBytes = 64;
-/// The tokens of a product are a multiple of this.
+/// A product takes as many multiples of this as it has tokens for, and leaves the rest.
 inline constexpr int kTokens = 2 * kTileRows;
 
 /// While this lives, tiles 0 to 3 hold sums, 4 and 5 so many columns of tokens, and 6 and 7 as many of weights.
@@ -150,7 +150,7 @@ HWY_NOINLINE void multiply(const Unpacked<ShortScales>& slab, const IntegerProdu
     NYBBLE_EACH(v, kVectors) values[v][quad] = slab.quads[quad][v] - hn::Set(kU8, static_cast<uint8_t>(slab.zero));
   const Tiles tiles(recipe.run);
   Ints sums[kSlab / recipe.run][kTileRows];
-  const int64_t rounds = product.tokens / kTileRows * kVectors;
+  const int64_t rounds = product.tokens / kTokens * (kTokens / kTileRows) * kVectors;
   for (int64_t round = 0; round <= rounds; ++round) {
     const int v = static_cast<int>((round + kVectors - 1) % kVectors);
     const int64_t first = (round - 1) / kVectors * kTileRows;

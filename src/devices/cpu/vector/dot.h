@@ -73,7 +73,13 @@ HWY_INLINE Ints as_factor(Ints scale) {
 
 template <bool narrow>
 HWY_INLINE Ints add_scaled(Ints totals, Ints sums, Ints factor) {
+#if HWY_TARGET == HWY_AVX3_DL
+  // As in add_products.
+  asm("vpaddd %1, %0, %0" : "+v"(totals.raw) : "v"((sums * factor).raw));
+  return totals;
+#else
   return narrow ? add_pair_products(totals, sums, factor) : hn::MulAdd(sums, factor, totals);
+#endif
 }
 
 template <bool narrow>

@@ -37,6 +37,14 @@ HWY_INLINE void sum_run(const Weights& weights, const TokenSlab* x, size_t chunk
   }
 }
 
+/// Brings a chunk's share of some tokens into the first cache.
+template <int tokens>
+HWY_INLINE void fetch_tokens(const TokenSlab* x, size_t chunk) {
+  constexpr int kShare = tokens * sizeof(TokenSlab) / (kSlab / kChunk);
+  constexpr int kLines = ceil_div(kShare, kCacheLine);
+  NYBBLE_EACH(line, kLines) prefetch(reinterpret_cast<const std::byte*>(x) + chunk * kShare + line * kCacheLine);
+}
+
 template <class Slab, int... v>
 HWY_INLINE auto chunk_vectors(const Slab& slab, size_t chunk, std::integer_sequence<int, v...> /*all*/) {
   return std::array{slab.chunk(chunk, v)...};
@@ -55,6 +63,7 @@ HWY_NOINLINE void multiply_tile(Slab slab, AnyScales& scales, const IntegerProdu
 #pragma GCC unroll 1
   for (size_t chunk = 0; chunk < chunks; ++chunk) {
     for (int line = 0; line < lines; ++line, upcoming += kCacheLine) fetch(upcoming);
+    if constexpr (std::is_same_v<Slab, UnpackedSlab>) fetch_tokens<tokens>(x + tokens, chunk);
     if constexpr (!kIsLong) slab.read_scales(chunk, scales);
     const auto weights = chunk_vectors(slab, chunk, std::make_integer_sequence<int, kVectors>());
     NYBBLE_EACH(run, kChunk / recipe.run) {
