@@ -8,6 +8,7 @@
 #include "devices/cuda/limits.h"
 #include "devices/cuda/lower.h"
 #include "devices/cuda/packing.h"
+#include "devices/cuda/tiles.h"
 #include "graph/ops/attention.h"
 #include "graph/ops/expert_product.h"
 #include "graph/ops/generate.h"
@@ -84,6 +85,7 @@ class Cuda final : public Backend {
   }
 
   std::optional<int64_t> packed_bytes(Type type, const Shape& shape) const override {
+    if (shape.rows() != shape[-2] && shape[-2] % kStripRows != 0) return std::nullopt;  // No strip spans two matrices.
     return cuda::packed_bytes(type, shape.rows(), shape[-1]);
   }
 

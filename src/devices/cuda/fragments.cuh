@@ -26,7 +26,7 @@ using Unit = std::array<Pair, kUnit / 2>;
 /// A lane's units of rows g and g + 8.
 using Slice = std::array<Unit, 2>;
 
-/// Activations, and weights decoded in advance, are stored so that a unit is four 16-byte pieces that lie 64 bytes
+/// Activations are stored so that a unit is four 16-byte pieces that lie 64 bytes
 /// apart. This is where element `k` goes.
 constexpr int64_t in_fragment_order(int64_t k) { return (k & ~int64_t{0x78}) | (k >> 2 & 0x18) | (k << 2 & 0x60); }
 
@@ -41,6 +41,10 @@ __device__ __forceinline__ void multiply_piece(Sums& sums, const Slice& weights,
 /// The codebook with nothing negative, so that its bytes can go straight into halves.
 template <class F>
 inline constexpr int kCodebookBias = F::shift(0) != 0 ? 8 : 0;
+
+/// What is added to a value to make the unsigned byte that `TileReader::bytes` gives, in steps of F::kStep.
+template <class F>
+inline constexpr int kByteZero = F::kFamily == formats::Family::kInteger ? F::kZero : 128;
 
 /// One lane's view of one tile.
 template <class F>
@@ -66,6 +70,35 @@ class TileReader {
       }
     });
     return weights;
+  }
+
+  // Weight `k` of a unit is step * value + offset.
+  template <int unit, int k>
+  __device__ __forceinline__ float step(float factor = 1) const {
+    return F::scale(number<Field::kScale, unit, k>()) * factor * F::group_scale(number<Field::kGroupScale, unit, k>());
+  }
+  template <int unit, int k>
+  __device__ __forceinline__ float offset(float factor = 1) const {
+    return F::min_scale(number<Field::kMinScale, unit, k>()) * factor *
+           F::group_min(number<Field::kGroupMin, unit, k>());
+  }
+
+  /// The values of eight weights from `k` on: see kByteZero. Each four integer codes are in the order 0, 2, 1, 3.
+  template <int unit, int k>
+  __device__ __forceinline__ uint2 bytes() const {
+    if constexpr (F::kFamily == formats::Family::kInteger) {
+      return {codes<unit, k, 0x01010101, 0>(), codes<unit, k + 4, 0x01010101, 0>()};
+    } else if constexpr (F::kFamily == formats::Family::kTable) {
+      return {from_table<unit, k>(), from_table<unit, k + 4>()};
+    } else {
+      const uint2 entries = from_codebook<unit, k>();
+      const uint32_t sign = number<Field::kSign, unit, k>();
+      const auto with_sign = [&](uint32_t four, uint32_t negated) {
+        const uint32_t ones = (negated & 15) * 0x204081 & 0x01010101;
+        return (four ^ ones * 255 ^ 0x80808080) + ones + F::shift(sign) * 0x01010101;
+      };
+      return {with_sign(entries.x, F::negated(sign)), with_sign(entries.y, F::negated(sign) >> 4)};
+    }
   }
 
  private:
@@ -134,33 +167,28 @@ class TileReader {
   template <int unit, int group>
   __device__ __forceinline__ void decode_group(Unit& weights) const {
     constexpr int kFirst = group * F::kGroup;
-    const float factor = inverse_power_of_two(exponents_[unit % 2] - 24);
-    const float exact_step = F::scale(number<Field::kScale, unit, kFirst>()) * factor *
-                             F::group_scale(number<Field::kGroupScale, unit, kFirst>());
-    const half2 step = __float2half2_rn(exact_step);
+    const half2 step = __float2half2_rn(this->step<unit, kFirst>(inverse_power_of_two(exponents_[unit % 2] - 24)));
     const auto steps = [&](int count) { return __hmul2(step, __float2half2_rn(count * 0x1p-24F)); };
 
     if constexpr (F::kFamily == formats::Family::kInteger) {
       half2 offset = steps(-F::kZero);
       if constexpr (formats::kHasMin<F>) {
         static_assert(F::kZero == 0);
-        offset = __float2half2_rn(F::min_scale(number<Field::kMinScale, unit, kFirst>()) *
-                                  inverse_power_of_two(exponents_[unit % 2]) *
-                                  F::group_min(number<Field::kGroupMin, unit, kFirst>()));
+        offset = __float2half2_rn(this->offset<unit, kFirst>(inverse_power_of_two(exponents_[unit % 2])));
       }
       unrolled<kGroupPairs>(
           [&]<int i>() { weights[kFirst / 2 + i] = integer_pair<unit, kFirst / 2 + i>(step, offset); });
     } else if constexpr (F::kFamily == formats::Family::kTable) {
       unrolled<F::kGroup / 4>([&]<int i>() {
         constexpr int kAt = kFirst + 4 * i;
-        const uint32_t values = look_up(bits_from<T::locate(Field::kCode, unit, kAt).pieces[0].first, 16>());
+        const uint32_t values = from_table<unit, kAt>();
         weights[kAt / 2] = as_pair(__hfma2(as_half2(widen(values, 0)), step, steps(-128)));
         weights[kAt / 2 + 1] = as_pair(__hfma2(as_half2(widen(values, 1)), step, steps(-128)));
       });
     } else {
       unrolled<F::kGroup / 8>([&]<int i>() {
         constexpr int kAt = kFirst + 8 * i;
-        const uint2 entries = from_codebook<unit, kAt>();
+        const uint2 entries = biased(from_codebook<unit, kAt>());
         const uint32_t sign = number<Field::kSign, unit, kAt>();
         const uint32_t negated = F::negated(sign) * 0x8001;  // Bit 2j + 1 again, 16 above bit 2j.
         const half2 offset = steps(F::shift(sign) - kCodebookBias<F>);
@@ -173,28 +201,37 @@ class TileReader {
     }
   }
 
-  /// The codes stay up to 7 bits above the bottom of their halves, and the step shrinks to match. That saves shifts.
-  template <int unit, int pair>
-  __device__ __forceinline__ Pair integer_pair(half2 step, half2 offset) const {
-    constexpr Bits kWhere = T::locate(Field::kCode, unit, 2 * pair);
-    constexpr int kRaised = kWhere.pieces[0].first % 8;
+  /// The integer codes of weight `k` and its neighbours, each `raised` bits above a set bit of `places`.
+  template <int unit, int k, uint32_t places, int raised>
+  __device__ __forceinline__ uint32_t codes() const {
+    constexpr Bits kWhere = T::locate(Field::kCode, unit, k);
     const auto plane = [&]<int first, int width, int target>() {
       constexpr int kDown = first % 32 - target;
       const uint32_t word = words_[first / 32];
-      return (kDown >= 0 ? word >> (kDown & 31) : word << (-kDown & 31)) & ((1U << width) - 1) * 0x10001 << target;
+      return (kDown >= 0 ? word >> (kDown & 31) : word << (-kDown & 31)) & ((1U << width) - 1) * places << target;
     };
-    Pair codes = plane.template operator()<kWhere.pieces[0].first, T::kLowBits, kRaised>();
+    uint32_t result = plane.template operator()<kWhere.pieces[0].first, T::kLowBits, raised>();
     if constexpr (T::kHighBits > 0)
-      codes |= plane.template operator()<kWhere.pieces[1].first, T::kHighBits, kRaised + T::kLowBits>();
+      result |= plane.template operator()<kWhere.pieces[1].first, T::kHighBits, raised + T::kLowBits>();
+    return result;
+  }
+
+  /// The codes stay up to 7 bits above the bottom of their halves, and the step shrinks to match. That saves shifts.
+  template <int unit, int pair>
+  __device__ __forceinline__ Pair integer_pair(half2 step, half2 offset) const {
+    constexpr int kRaised = T::locate(Field::kCode, unit, 2 * pair).pieces[0].first % 8;
+    const Pair two = codes<unit, 2 * pair, 0x10001, kRaised>();
     constexpr float kShrink = static_cast<float>(F::kStep) / (1 << kRaised);
-    return as_pair(__hfma2(as_half2(codes), kShrink == 1 ? step : __hmul2(step, __float2half2_rn(kShrink)), offset));
+    return as_pair(__hfma2(as_half2(two), kShrink == 1 ? step : __hmul2(step, __float2half2_rn(kShrink)), offset));
   }
 
   /// Bytes 2 * pair and 2 * pair + 1, one in each half.
   __device__ static Pair widen(uint32_t bytes, int pair) { return __byte_perm(bytes, 0, pair == 0 ? 0x4140 : 0x4342); }
 
-  /// The table's values plus 128, for four nibbles.
-  __device__ static uint32_t look_up(uint32_t nibbles) {
+  /// The table's values plus 128, for four weights.
+  template <int unit, int k>
+  __device__ __forceinline__ uint32_t from_table() const {
+    const uint32_t nibbles = bits_from<T::locate(Field::kCode, unit, k).pieces[0].first, 16>();
     constexpr auto kWords = std::bit_cast<std::array<uint32_t, 4>>(F::kTable);
     constexpr uint32_t kBias = 0x80808080;
     const uint32_t low = __byte_perm(kWords[0] ^ kBias, kWords[1] ^ kBias, nibbles & 0x7777);
@@ -202,7 +239,7 @@ class TileReader {
     return __byte_perm(low, high, 0x3210 | (nibbles >> 1 & 0x4444));
   }
 
-  /// The codebook's bytes, plus its bias, for eight weights.
+  /// The codebook's bytes for eight weights.
   template <int unit, int k>
   __device__ __forceinline__ uint2 from_codebook() const {
     const auto entry = [&]<class Entry, int at>() {
@@ -213,12 +250,13 @@ class TileReader {
       entries = entry.template operator()<uint2, k>();
     else
       entries = { entry.template operator()<uint32_t, k>(), entry.template operator()<uint32_t, k + 4>() };
-    if constexpr (kCodebookBias<F> == 0) return entries;
-    // The entries are within the bias of zero, so five bits of each carry the sum.
-    const auto biased = [](uint32_t bytes) {
-      return ((bytes & 0x1f1f1f1f) + kCodebookBias<F> * 0x01010101) & 0x1f1f1f1f;
-    };
-    return {biased(entries.x), biased(entries.y)};
+    return entries;
+  }
+
+  /// The entries are within the bias of zero, so five bits of each carry the sum.
+  __device__ static uint2 biased(uint2 entries) {
+    const auto add = [](uint32_t four) { return ((four & 0x1f1f1f1f) + kCodebookBias<F> * 0x01010101) & 0x1f1f1f1f; };
+    return kCodebookBias<F> == 0 ? entries : uint2{add(entries.x), add(entries.y)};
   }
 
   const std::byte* tile_;
@@ -234,21 +272,30 @@ __device__ __forceinline__ void for_each_slice(const std::byte* tile, const std:
   unrolled<Tile<F>::kSlices>([&]<int slice>() { use(slice, reader.template decode<slice>()); });
 }
 
-/// One slice of a tile in any format. The format is found by halving the list, in five branches.
-template <size_t begin = 0, size_t end = std::tuple_size_v<PackedFormats>>
+/// Calls `action(F{})` for the format with that place in PackedFormats, which `List` has. It halves the list, in five
+/// branches.
+template <class List, size_t begin = 0, size_t end = std::tuple_size_v<List>, class Action>
+__device__ __forceinline__ void with_packed_format(int format, const Action& action) {
+  if constexpr (end - begin == 1) {
+    action(std::tuple_element_t<begin, List>{});
+  } else {
+    constexpr size_t kMiddle = (begin + end) / 2;
+    constexpr int kNumber = format_number<std::tuple_element_t<kMiddle, List>>(PackedFormats{});
+    format < kNumber ? with_packed_format<List, begin, kMiddle>(format, action)
+                     : with_packed_format<List, kMiddle, end>(format, action);
+  }
+}
+
+/// One slice of a tile in any format.
 __device__ __forceinline__ Slice decode_slice(int format, const std::byte* tile, const std::array<int, 2>& exponents,
                                               int slice) {
-  if constexpr (end - begin == 1) {
-    using F = std::tuple_element_t<begin, PackedFormats>;
-    if constexpr (Tile<F>::kSlices == 2) {
-      if (slice == 1) return TileReader<F>(tile, exponents).template decode<1>();
-    }
-    return TileReader<F>(tile, exponents).template decode<0>();
-  } else {
-    constexpr int kMiddle = (begin + end) / 2;
-    return format < kMiddle ? decode_slice<begin, kMiddle>(format, tile, exponents, slice)
-                            : decode_slice<kMiddle, end>(format, tile, exponents, slice);
-  }
+  Slice weights;
+  with_packed_format<PackedFormats>(format, [&]<class F>(F /*format*/) {
+    constexpr int kLast = Tile<F>::kSlices - 1;
+    weights = slice == 0 ? TileReader<F>(tile, exponents).template decode<0>()
+                         : TileReader<F>(tile, exponents).template decode<kLast>();
+  });
+  return weights;
 }
 
 }  // namespace nybble::cuda

@@ -7,10 +7,8 @@
 namespace nybble::cuda {
 namespace {
 
-// Above this, decoding the weights once costs less than decoding them for every 64 tokens.
-constexpr int64_t kMostBatchTokens = 192;
-// Kernels count a row's elements, and its bytes as halves, in 32 bits.
-constexpr int64_t kMostWidth = 1 << 28;
+// Kernels count the bytes of a group of 128 tokens in 32 bits.
+constexpr int64_t kMostWidth = 1 << 22;
 
 bool is_supported(const Projection::Branch& branch) {
   const auto is_packed = [](const Tensor& weight) { return !weight || weight.node().layout == Layout::kPacked; };
@@ -43,6 +41,9 @@ BoundProjection bind(const Context& context, const Projection& op, const Memory*
                       .result_type = branch.result.type(),
                       .result_rows = branch.result.shape().rows(),
                       .fault = context.fault()};
+    epilogue.is_in_quads =
+        epilogue.outputs % 4 == 0 &&
+        (reinterpret_cast<uintptr_t>(epilogue.result) | reinterpret_cast<uintptr_t>(epilogue.residual)) % 16 == 0;
     if (branch.rope) {
       epilogue.cos = floats(branch.rope->rotation.cos);
       epilogue.sin = floats(branch.rope->rotation.sin);
@@ -54,25 +55,10 @@ BoundProjection bind(const Context& context, const Projection& op, const Memory*
   return bound;
 }
 
-int64_t product_columns(const BoundProjection& projection) {
-  int64_t strips = 0;
-  for (const Branch& branch : projection.used()) strips += branch.matrices[0].strips() * branch.products();
-  return strips * kStripRows;
-}
-
-Halves::Halves(const Prologue& prologue, std::byte* scratch)
-    : rows(scratch), width(round_up(prologue.width, 2 * kSlice)) {
-  scales = reinterpret_cast<float*>(rows + prologue.tokens * width * 2);
-}
-
-int64_t Halves::bytes(const Prologue& prologue) {
-  return round_up(prologue.tokens * (round_up<int64_t>(prologue.width, 2 * kSlice) * 2 + 4), Memory::kAlignment);
-}
-
 Lowered lower(Context& context, const Projection& op, const Tensor& /*first_result*/) {
   if (op.width() > kMostWidth || !std::ranges::all_of(op.branches, is_supported)) return std::nullopt;
   if (Lowered kernel = lower_few_tokens(context, op)) return kernel;
-  return op.tokens() <= kMostBatchTokens ? lower_batch(context, op) : lower_prompt(context, op);
+  return lower_batch(context, op);
 }
 
 }  // namespace nybble::cuda

@@ -37,6 +37,14 @@ __device__ inline void multiply_add(Sums& sums, const std::array<Pair, 4>& a, Pa
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
 }
 
+/// The same for unsigned bytes [16 x 32] times signed ones [32 x 8], four to a word.
+__device__ inline void multiply_add(std::array<int, 4>& sums, const std::array<uint32_t, 4>& a, uint32_t b0,
+                                    uint32_t b1) {
+  asm("mma.sync.aligned.m16n8k32.row.col.s32.u8.s8.s32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+      : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+}
+
 __device__ inline uint32_t shared_address(const void* pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
@@ -59,15 +67,10 @@ __device__ std::array<Pair, 4> load_matrices(uint32_t row) {
   return m;
 }
 
-/// Starts copying 16 bytes to shared memory, or zeros if `wanted` is false.
-__device__ inline void start_copy(void* to, const void* from, bool wanted = true) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
-               "r"(wanted ? 16 : 0)
+/// Starts copying up to 16 bytes to shared memory, with zeros for the rest. Both addresses are multiples of 16.
+__device__ inline void start_copy(void* to, const void* from, int bytes = 16) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from), "r"(bytes)
                : "memory");
-}
-/// The same for four bytes.
-__device__ inline void start_word_copy(void* to, const void* from) {
-  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(shared_address(to)), "l"(from) : "memory");
 }
 /// Makes one group of the thread's copies since the last call.
 __device__ inline void group_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
@@ -79,40 +82,84 @@ __device__ void wait_for_copies() {
 
 __device__ inline void prefetch(const void* address) { asm volatile("prefetch.global.L2 [%0];" ::"l"(address)); }
 
-/// Tells when one warp's copy of a run of bytes to shared memory has arrived. A whole warp makes each call.
-class Arrival {
- public:
-  __device__ void initialize() {
-    if (threadIdx.x % kWarp == 0)
-      asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(shared_address(this)), "r"(kArrivals) : "memory");
+/// True in one lane of the warp. Unlike a test of the lane's number, it tells the compiler so.
+__device__ inline bool is_elected() {
 #if __CUDA_ARCH__ >= 900
-    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+  uint32_t elected = 0;
+  asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }" : "=r"(elected));
+  return elected != 0;
+#else
+  return threadIdx.x % kWarp == 0;
+#endif
+}
+
+/// Waits until `threads` threads have come to barrier `number`, wherever they are in the code.
+__device__ inline void meet(int number, int threads) {
+  asm volatile("barrier.sync %0, %1;" ::"r"(number), "r"(threads) : "memory");
+}
+
+/// A place in a ring of buffers, and the parity of the lap.
+struct Cursor {
+  int index = 0;
+  int parity = 0;
+
+  __device__ void advance(int size) {
+    if (++index == size) index = 0, parity ^= 1;
+  }
+};
+
+/// Tells each time that a number of threads or copies have arrived. It takes eight bytes of shared memory, at
+/// `address`.
+struct Arrival {
+  uint32_t address;
+
+  /// One thread calls it. By default it counts the copies that `start` makes.
+  __device__ void initialize(int count = kArrivals) const {
+    asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(address), "r"(count) : "memory");
+  }
+
+  __device__ void arrive() const {
+    asm volatile("{ .reg .b64 state; mbarrier.arrive.shared.b64 state, [%0]; }" ::"r"(address) : "memory");
+  }
+
+  /// Arrives once all that the thread has given to `start_copy` is there.
+  __device__ void arrive_after_copies() const {
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(address) : "memory");
+  }
+
+  /// Comes between initializing any number of them and their first use.
+  __device__ static void publish() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
 #endif
     __syncwarp();
   }
 
-  /// For data that is read once. Hopper's copy engine does it, and leaves the cache to what will be used again.
-  __device__ void start_stream(std::byte* to, const std::byte* from, int bytes) {
+  /// A whole warp starts a copy, on Hopper's copy engine if there is one. Data that is read only once leaves the cache
+  /// to what will be used again.
+  __device__ void start(std::byte* to, const std::byte* from, int bytes, [[maybe_unused]] bool is_read_once) const {
 #if __CUDA_ARCH__ >= 900
-    if (threadIdx.x % kWarp != 0) return;
+    if (!is_elected()) return;
     uint64_t policy = 0;
-    asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
-    asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(shared_address(this)), "r"(bytes)
-                 : "memory");
+    if (is_read_once)
+      asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+    else
+      asm("createpolicy.fractional.L2::evict_normal.b64 %0, 1.0;" : "=l"(policy));
+    asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(address), "r"(bytes) : "memory");
     asm volatile(
         "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], %4;" ::
             "r"(shared_address(to)),
-        "l"(from), "r"(bytes), "r"(shared_address(this)), "l"(policy)
+        "l"(from), "r"(bytes), "r"(address), "l"(policy)
         : "memory");
 #else
     for (int at = static_cast<int>(threadIdx.x % kWarp) * 16; at < bytes; at += kWarp * 16)
       start_copy(to + at, from + at);
-    asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(shared_address(this)) : "memory");
+    arrive_after_copies();
 #endif
   }
 
-  /// Waits for the copy whose number, counting this object's from zero, has this parity.
-  __device__ void wait(int parity) {
+  /// Waits for the time whose number, counting from zero, has this parity.
+  __device__ void wait(int parity) const {
     for (uint32_t done = 0; done == 0;) {
 #if __CUDA_ARCH__ >= 900
       asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
@@ -120,18 +167,16 @@ class Arrival {
       asm volatile("{ .reg .pred p; mbarrier.test_wait.parity.shared.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
 #endif
                    : "=r"(done)
-                   : "r"(shared_address(this)), "r"(parity)
+                   : "r"(address), "r"(parity)
                    : "memory");
     }
   }
 
- private:
 #if __CUDA_ARCH__ >= 900
   static constexpr int kArrivals = 1;
 #else
   static constexpr int kArrivals = kWarp;
 #endif
-  [[maybe_unused]] uint64_t barrier_;
 };
 
 }  // namespace nybble::cuda

@@ -8,6 +8,7 @@
 namespace nybble::cuda {
 
 using Quad = std::array<float, 4>;
+using Octet = std::array<float, 8>;
 
 template <class T>
 __device__ bool is_whole_quad(const T* row, int64_t at, int64_t size) {
@@ -37,78 +38,136 @@ __device__ inline uint2 to_halves(const Quad& x, float factor) {
   return {to_pair(x[0] * factor, x[1] * factor), to_pair(x[2] * factor, x[3] * factor)};
 }
 
-/// Out of line, because the whole table of functions is large and this is the rare path.
-__device__ __noinline__ inline float apply_rare(Scalar scalar, float x) { return scalar(x); }
+__device__ inline float largest_magnitude(const Octet& x) {
+  return fmaxf(largest_magnitude(Quad{x[0], x[1], x[2], x[3]}), largest_magnitude(Quad{x[4], x[5], x[6], x[7]}));
+}
+__device__ inline uint4 to_halves(const Octet& x, float factor) {
+  const uint2 low = to_halves(Quad{x[0], x[1], x[2], x[3]}, factor);
+  const uint2 high = to_halves(Quad{x[4], x[5], x[6], x[7]}, factor);
+  return {low.x, low.y, high.x, high.y};
+}
 
-/// Finishes four consecutive outputs of one token. Making one loads all that it needs but the products, so that the
-/// loads can be under way while the products are computed.
+/// Out of line, because the whole table of functions is large and this is the rare path.
+__device__ __noinline__ inline Quad apply_rare(Scalar scalar, Quad x) {
+#pragma unroll 1
+  for (int i = 0; i < 4; ++i) x = {x[1], x[2], x[3], scalar(x[0])};
+  return x;
+}
+
+/// Finishes four consecutive outputs, from `first` on, of `count` tokens at a time. Each stage is one test and then
+/// runs for all the tokens, so that their loads are under way together.
+template <int count>
 class Finisher {
  public:
-  Finisher() = default;
+  using Quads = std::array<Quad, count>;
 
-  __device__ Finisher(const Epilogue& epilogue, int64_t token, int64_t first) : first_(first), row_(token) {
-    const int64_t size = epilogue.outputs;
-    bias_ = load_quad(epilogue.bias, first, size);
-    multiplier_bias_ = load_quad(epilogue.multiplier_bias, first, size);
-    residual_ = load_quad(epilogue.residual != nullptr ? epilogue.residual + token * size : nullptr, first, size);
-    if (epilogue.rows) row_ = load_index(epilogue.rows.type, epilogue.rows.data + token * epilogue.rows.strides[3]);
-    if (epilogue.cos == nullptr) return;
+  __device__ Finisher(const Epilogue& epilogue, int64_t first)
+      : first_(first),
+        bias_(load_quad(epilogue.bias, first, epilogue.outputs)),
+        multiplier_bias_(load_quad(epilogue.multiplier_bias, first, epilogue.outputs)),
+        pair_(epilogue.cos != nullptr ? static_cast<int>(static_cast<unsigned>(first) % epilogue.head_size / 2) : 0) {}
+
+  /// Loads all that it needs but the products. A token may be repeated.
+  __device__ void prepare(const Epilogue& epilogue, const std::array<int, count>& tokens) {
+    each([&](int i) { rows_[i] = tokens[i]; });
+    if (epilogue.residual != nullptr) {
+      const auto row = [&](int i) { return epilogue.residual + tokens[i] * epilogue.outputs; };
+      if (epilogue.is_in_quads)
+        each([&](int i) { residuals_[i] = std::bit_cast<Quad>(*reinterpret_cast<const float4*>(row(i) + first_)); });
+      else
+        each([&](int i) { residuals_[i] = load_quad(row(i), first_, epilogue.outputs); });
+    }
+    if (epilogue.cos != nullptr) {
 #pragma unroll
-    for (int i = 0; i < 2; ++i) {
-      const int pair = static_cast<unsigned>(first + 2 * i) % epilogue.head_size / 2;
-      const int64_t at = token * epilogue.pairs + pair;
-      turns_[i] = pair < epilogue.pairs ? float2{epilogue.cos[at], epilogue.sin[at]} : float2{1, 0};
+      for (int j = 0; j < 2; ++j) {
+        const int pair = pair_ + j == epilogue.head_size / 2 ? 0 : pair_ + j;
+        each([&](int i) {
+          const int64_t at = int64_t{tokens[i]} * epilogue.pairs + pair;
+          turns_[i][j] = pair < epilogue.pairs ? float2{epilogue.cos[at], epilogue.sin[at]} : float2{1, 0};
+        });
+      }
+    }
+    if (epilogue.rows) {
+      const auto index = [&](int i) { return epilogue.rows.data + tokens[i] * epilogue.rows.strides[3]; };
+      if (epilogue.rows.type == Type::I32)
+        each([&](int i) { rows_[i] = load_index(Type::I32, index(i)); });
+      else
+        each([&](int i) { rows_[i] = load_index(Type::I64, index(i)); });
     }
   }
 
-  /// `multiplier` counts only if the epilogue is gated.
-  __device__ void operator()(const Epilogue& epilogue, Quad y, const Quad& multiplier) const {
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      y[i] = activate(epilogue, y[i] + bias_[i]);
-      if (epilogue.is_gated) y[i] *= multiplier[i] + multiplier_bias_[i];
+  /// `multipliers` is called only if the epilogue is gated.
+  template <class Multipliers>
+  __device__ void finish(const Epilogue& epilogue, Quads y, const Multipliers& multipliers) const {
+    each_element([&](int i, int j) { y[i][j] += bias_[j]; });
+    if (epilogue.is_activated && epilogue.activation.function == Function::kSilu) {
+      const float rate = -epilogue.activation.constants[0];
+      each_element([&](int i, int j) { y[i][j] = __fdividef(y[i][j], 1 + __expf(rate * y[i][j])); });
+    } else if (epilogue.is_activated) {
+      each([&](int i) { y[i] = apply_rare(epilogue.activation, y[i]); });
+    }
+    if (epilogue.is_gated) {
+      const Quads factors = multipliers();
+      each_element([&](int i, int j) { y[i][j] *= factors[i][j] + multiplier_bias_[j]; });
     }
     if (epilogue.cos != nullptr) {
-      y = {y[0] * turns_[0].x - y[1] * turns_[0].y, y[0] * turns_[0].y + y[1] * turns_[0].x,
-           y[2] * turns_[1].x - y[3] * turns_[1].y, y[2] * turns_[1].y + y[3] * turns_[1].x};
+      each([&](int i) {
+        const auto [a, b] = turns_[i];
+        y[i] = {y[i][0] * a.x - y[i][1] * a.y, y[i][0] * a.y + y[i][1] * a.x, y[i][2] * b.x - y[i][3] * b.y,
+                y[i][2] * b.y + y[i][3] * b.x};
+      });
     }
-#pragma unroll
-    for (int i = 0; i < 4; ++i) y[i] += residual_[i];
-    if (!epilogue.rows || check_index(epilogue.fault, "set_rows", row_, epilogue.result_rows)) store(epilogue, y);
+    if (epilogue.residual != nullptr) each_element([&](int i, int j) { y[i][j] += residuals_[i][j]; });
+    store(epilogue, y);
   }
 
  private:
-  __device__ static float activate(const Epilogue& epilogue, float x) {
-    if (!epilogue.is_activated) return x;
-    const Scalar& scalar = epilogue.activation;
-    return scalar.function == Function::kSilu ? __fdividef(x, 1 + __expf(-scalar.constants[0] * x))
-                                              : apply_rare(scalar, x);
+  template <class Action>
+  __device__ __forceinline__ static void each(const Action& action) {
+#pragma unroll
+    for (int i = 0; i < count; ++i) action(i);
   }
 
-  __device__ void store(const Epilogue& epilogue, const Quad& y) const {
-    const int64_t size = epilogue.outputs;
-    auto* floats = reinterpret_cast<float*>(epilogue.result) + row_ * size;
-    auto* halves = reinterpret_cast<half*>(epilogue.result) + row_ * size;
-    if (epilogue.result_type == Type::F32 && is_whole_quad(floats, first_, size)) {
-      *reinterpret_cast<float4*>(floats + first_) = {y[0], y[1], y[2], y[3]};
-    } else if (epilogue.result_type == Type::F16 && is_whole_quad(halves, first_, size)) {
-      *reinterpret_cast<uint2*>(halves + first_) = to_halves(y, 1);
+  template <class Action>
+  __device__ __forceinline__ static void each_element(const Action& action) {
+#pragma unroll
+    for (int i = 0; i < 4 * count; ++i) action(i / 4, i % 4);
+  }
+
+  __device__ void store(const Epilogue& epilogue, const Quads& y) const {
+    if (epilogue.rows) {
+      // A row that does not exist fails the run, so the others need not be written.
+      int64_t worst = 0;
+      each([&](int i) { worst = static_cast<uint64_t>(rows_[i]) > static_cast<uint64_t>(worst) ? rows_[i] : worst; });
+      if (!check_index(epilogue.fault, "set_rows", worst, epilogue.result_rows)) return;
+    }
+    const auto at = [&](int i) { return rows_[i] * epilogue.outputs + first_; };
+    if (epilogue.is_in_quads && epilogue.result_type == Type::F32) {
+      each([&](int i) { *reinterpret_cast<float4*>(epilogue.result + at(i) * 4) = std::bit_cast<float4>(y[i]); });
+    } else if (epilogue.is_in_quads && epilogue.result_type == Type::F16) {
+      each([&](int i) { *reinterpret_cast<uint2*>(epilogue.result + at(i) * 2) = to_halves(y[i], 1); });
     } else {
       const int bytes = epilogue.result_type == Type::F32 ? 4 : 2;
+      each([&](int i) {
+        store_singly(epilogue.result_type, epilogue.result + at(i) * bytes, y[i], epilogue.outputs - first_);
+      });
+    }
+  }
+
+  __device__ __noinline__ static void store_singly(Type type, std::byte* to, Quad y, int64_t room) {
 #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        if (first_ + i < size)
-          store_number(epilogue.result_type, epilogue.result + (row_ * size + first_ + i) * bytes, y[i]);
-      }
+    for (int j = 0; j < 4; ++j) {
+      if (j < room) store_number(type, to + j * (type == Type::F32 ? 4 : 2), y[j]);
     }
   }
 
   int64_t first_;
-  int64_t row_;
   Quad bias_;
   Quad multiplier_bias_;
-  Quad residual_;
-  std::array<float2, 2> turns_;
+  int pair_;
+  std::array<int64_t, count> rows_;
+  Quads residuals_;
+  std::array<std::array<float2, 2>, count> turns_;
 };
 
 }  // namespace nybble::cuda

@@ -71,7 +71,7 @@ struct Tile {
   static constexpr int kScaleBytes = (width(Field::kScale) + width(Field::kMinScale)) / 8;
   static constexpr int kBytes = 32 * kPayloadBytes + kStripRows * kScalesPerRow * kScaleBytes;
 
-  /// Integer codes are cut into at most two planes whose widths divide 16.
+  /// Integer codes are cut into at most two planes whose widths are powers of two.
   static constexpr int kLowBits = static_cast<int>(std::bit_floor(static_cast<unsigned>(kCodeBits)));
   static constexpr int kHighBits = kCodeBits - kLowBits;
 
@@ -104,10 +104,12 @@ struct Tile {
   }
 
  private:
-  /// Neighbours lie 16 bits apart, so that one mask makes a pair of halves of them.
+  /// Neighbours lie 16 bits apart, and the next two 8 bits above them. So one mask makes a pair of halves of two codes,
+  /// and another makes bytes of four.
   static constexpr Bits in_plane(int first, int bits, int index) {
-    const int pair = index / 2;
-    return formats::bits(0, first + pair * bits / 16 * 32 + index % 2 * 16 + pair * bits % 16, bits);
+    if (bits == 16) return formats::bits(0, first + index * bits, bits);
+    const int before = index / 4 * bits;
+    return formats::bits(0, first + before / 8 * 32 + before % 8 + index % 2 * 16 + index / 2 % 2 * 8, bits);
   }
 };
 

@@ -14,6 +14,11 @@ inline constexpr bool kHasWarpgroups = false;
 /// A matrix of halves in shared memory is kept in panels of 64 columns, from a multiple of this many bytes on.
 inline constexpr int kPanelAlignment = 1024;
 
+/// The launch's shared memory from the first such multiple on. The launch has to ask for that much more.
+__device__ inline std::byte* aligned_panels() {
+  return shared_memory() + (0 - shared_address(shared_memory())) % kPanelAlignment;
+}
+
 /// Where a matrix of `rows` rows keeps eight elements of one. Each row shuffles its octets, so that any eight rows use
 /// different banks.
 constexpr int octet_offset(int rows, int row, int octet) {
@@ -48,34 +53,65 @@ __device__ inline void end() {
 }
 
 /// Keeps the compiler from moving a use of the sums across this point.
-__device__ inline void settle(Square& sums) {
+template <size_t count>
+__device__ void settle(std::array<Sums, count>& sums) {
 #pragma unroll
-  for (int i = 0; i < 32; ++i) asm volatile("" : "+f"(sums[i / 4][i % 4])::"memory");
+  for (size_t i = 0; i < 4 * count; ++i) asm volatile("" : "+f"(sums[i / 4][i % 4])::"memory");
 }
 
-#define NYBBLE_FOUR(sums) "+f"((sums)[0]), "+f"((sums)[1]), "+f"((sums)[2]), "+f"((sums)[3])
-#define NYBBLE_SQUARE(s)                                                                                   \
-  NYBBLE_FOUR((s)[0]), NYBBLE_FOUR((s)[1]), NYBBLE_FOUR((s)[2]), NYBBLE_FOUR((s)[3]), NYBBLE_FOUR((s)[4]), \
-      NYBBLE_FOUR((s)[5]), NYBBLE_FOUR((s)[6]), NYBBLE_FOUR((s)[7])
-#define NYBBLE_PRODUCT                                                                                         \
-  "wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 {%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15," \
-  "%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31},"
+// An instruction names each of its sums, and its other operands come after them.
+#define NYBBLE_4(s, i) "+f"((s)[i][0]), "+f"((s)[i][1]), "+f"((s)[i][2]), "+f"((s)[i][3])
+#define NYBBLE_16(s, i) NYBBLE_4(s, i), NYBBLE_4(s, (i) + 1), NYBBLE_4(s, (i) + 2), NYBBLE_4(s, (i) + 3)
+#define NYBBLE_32(s, i) NYBBLE_16(s, i), NYBBLE_16(s, (i) + 4)
+#define NYBBLE_NAMES_16 "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15"
+#define NYBBLE_NAMES_32 NYBBLE_NAMES_16 ",%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31"
+#define NYBBLE_NAMES_64                                                  \
+  NYBBLE_NAMES_32                                                        \
+      ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47" \
+      ",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
+#define NYBBLE_PRODUCT(columns, names) "wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32.f16.f16 {" names "},"
+#define NYBBLE_OPERANDS(a, b) "r"((a)[0]), "r"((a)[1]), "r"((a)[2]), "r"((a)[3]), "l"(b)
 
 /// sums += a [64 x 16] times the transpose of b [64 x 16].
 __device__ inline void add_transposed_product(Square& sums, uint64_t a, uint64_t b) {
-  asm volatile(NYBBLE_PRODUCT "%32, %33, 1, 1, 1, 0, 0;" : NYBBLE_SQUARE(sums) : "l"(a), "l"(b));
+  asm volatile(NYBBLE_PRODUCT(64, NYBBLE_NAMES_32) "%32, %33, 1, 1, 1, 0, 0;" : NYBBLE_32(sums, 0) : "l"(a), "l"(b));
 }
 
-/// sums += a [64 x 16] times b [16 x 64]. Each warp gives its rows of `a` as it would to `multiply_add`.
+/// The same with b [columns x 16], for the first `columns` sums. Each warp gives its rows of `a` as it would to
+/// `multiply_add`.
+template <int columns>
+__device__ void add_transposed_product(std::array<Sums, 16>& sums, const std::array<Pair, 4>& a, uint64_t b) {
+  if constexpr (columns == 32) {
+    asm volatile(NYBBLE_PRODUCT(32, NYBBLE_NAMES_16) "{%16,%17,%18,%19}, %20, 1, 1, 1, 0;"
+                 : NYBBLE_16(sums, 0)
+                 : NYBBLE_OPERANDS(a, b));
+  } else if constexpr (columns == 64) {
+    asm volatile(NYBBLE_PRODUCT(64, NYBBLE_NAMES_32) "{%32,%33,%34,%35}, %36, 1, 1, 1, 0;"
+                 : NYBBLE_32(sums, 0)
+                 : NYBBLE_OPERANDS(a, b));
+  } else {
+    static_assert(columns == 128);
+    asm volatile(NYBBLE_PRODUCT(128, NYBBLE_NAMES_64) "{%64,%65,%66,%67}, %68, 1, 1, 1, 0;"
+                 : NYBBLE_32(sums, 0), NYBBLE_32(sums, 8)
+                 : NYBBLE_OPERANDS(a, b));
+  }
+}
+
+/// sums += a [64 x 16] times b [16 x 64].
 __device__ inline void add_product(Square& sums, const std::array<Pair, 4>& a, uint64_t b) {
-  asm volatile(NYBBLE_PRODUCT "{%32,%33,%34,%35}, %36, 1, 1, 1, 1;"
-               : NYBBLE_SQUARE(sums)
-               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b));
+  asm volatile(NYBBLE_PRODUCT(64, NYBBLE_NAMES_32) "{%32,%33,%34,%35}, %36, 1, 1, 1, 1;"
+               : NYBBLE_32(sums, 0)
+               : NYBBLE_OPERANDS(a, b));
 }
 
+#undef NYBBLE_OPERANDS
 #undef NYBBLE_PRODUCT
-#undef NYBBLE_SQUARE
-#undef NYBBLE_FOUR
+#undef NYBBLE_NAMES_64
+#undef NYBBLE_NAMES_32
+#undef NYBBLE_NAMES_16
+#undef NYBBLE_32
+#undef NYBBLE_16
+#undef NYBBLE_4
 
 }  // namespace warpgroup
 }  // namespace nybble::cuda

@@ -5,22 +5,29 @@
 
 namespace nybble::cuda::attention {
 
-inline constexpr int kThreads = 128;
+/// A block's first threads load keys and values, and the rest work on them in teams of the same size.
+inline constexpr int kLoaders = 128;
+inline constexpr int kMostBuffers = 6;
 /// Keys come in tiles of this many, which no page is smaller than.
 inline constexpr int kTileKeys = 64;
 
 /// The sizes of a kernel. A row is one head of one token.
 ///
 /// Heads are cut into chunks of `chunk` elements, and a piece is one chunk of one tile's keys or values. In the wide
-/// form each warp has 32 rows and all the keys. In the narrow one all warps have the same rows, and share out the keys.
+/// form each warp has 16 rows and all the keys. In the narrow one all warps have the same rows, and share out the keys.
 struct Form {
   int chunk;
   bool is_wide;
 
-  constexpr int rows() const { return is_wide ? 128 : 16; }
+  /// Three keep the tensor cores busy, as a team spends a third of its time on products.
+  constexpr int teams() const { return is_wide ? 3 : 1; }
+  constexpr int rows() const { return is_wide ? 64 * teams() : 16; }
+  constexpr int threads() const { return kLoaders * (1 + teams()); }
   constexpr int piece_bytes() const { return kTileKeys * chunk * 2; }
-  /// The narrow form waits for memory, so it keeps more pieces on their way.
-  constexpr int buffers() const { return is_wide ? 3 : 4; }
+  /// Two blocks of the narrow form share a multiprocessor.
+  constexpr int most_buffers() const { return is_wide ? kMostBuffers : 5; }
+  /// A piece is converted when so many more are on their way, which takes one more buffer than that.
+  constexpr int lag() const { return is_wide ? 1 : 3; }
   /// A split's share has to be worth the merge, which costs more the more rows there are.
   constexpr int least_split_tiles() const { return is_wide ? 8 : 2; }
   constexpr int most_splits() const { return is_wide ? 8 : 32; }
@@ -59,7 +66,7 @@ struct Job {
   float scale = 1;
   float soft_cap = 0;
   float max_bias = 0;
-  /// Whether the positions, pages and mask are ready before earlier kernels have finished.
+  /// Whether the positions, pages, mask and sinks are ready before earlier kernels have finished.
   bool knows_keys_early = false;
 
   int group = 0;  ///< The query heads of one key head.
@@ -69,7 +76,8 @@ struct Job {
   int token_stride = 0;
   int key_chunks = 0;
   int value_chunks = 0;  ///< Each has its own blocks.
-  int splits = 1;        ///< The most blocks that share out the keys of the same rows.
+  int buffers = 0;
+  int splits = 1;  ///< The most blocks that share out the keys of the same rows.
 
   float* records = nullptr;  ///< [all rows, value chunks, splits]
   unsigned* counters = nullptr;
@@ -78,7 +86,7 @@ struct Job {
 
 /// The room to align the buffers in, and the most shared memory that a kernel declares for itself.
 inline constexpr int kSlackBytes = 1 << 10;
-inline constexpr int kStaticSharedBytes = 7 << 10;
+inline constexpr int kStaticSharedBytes = 11 << 10;
 
 void launch(const Context& context, Form form, const Grid& grid, const Job& job);
 

@@ -15,14 +15,19 @@ namespace {
 constexpr int64_t kMostCount = 1 << 30;
 // Up to this many rows a sequence, the narrow form reads the cache again for less than the wide one wastes.
 constexpr int64_t kMostNarrowRows = 32;
-constexpr int kBlocksAMultiprocessor = 2;
 
-int64_t shared_bytes(Form form, int64_t key_size) {
-  return kSlackBytes + form.buffers() * form.piece_bytes() + form.rows() * round_up(key_size, form.chunk) * 2;
+/// All that a block takes but its buffers.
+int64_t other_bytes(Form form, int64_t key_size) {
+  return kSlackBytes + form.rows() * round_up(key_size, form.chunk) * 2;
+}
+
+int buffers_for(const Context& context, Form form, int64_t key_size) {
+  const int64_t room = context.shared_limit() - kStaticSharedBytes - other_bytes(form, key_size);
+  return static_cast<int>(std::min<int64_t>(room / form.piece_bytes(), form.most_buffers()));
 }
 
 bool fits(const Context& context, Form form, int64_t key_size) {
-  return shared_bytes(form, key_size) + kStaticSharedBytes <= context.shared_limit();
+  return buffers_for(context, form, key_size) > form.lag();
 }
 
 bool is_readable(const Tensor& cache) {
@@ -47,8 +52,8 @@ Job describe(const Attention& op) {
           .scale = op.scale.value_or(1),
           .soft_cap = op.soft_cap,
           .max_bias = op.max_bias,
-          .knows_keys_early =
-              is_known(op.positions) && is_known(op.mask) && is_known(paging.pages) && is_known(paging.sequences),
+          .knows_keys_early = is_known(op.positions) && is_known(op.mask) && is_known(paging.pages) &&
+                              is_known(paging.sequences) && (!op.sinks || op.sinks.node().kind == Node::Kind::kWeight),
           .group = static_cast<int>(op.query.shape()[-2] / op.key.shape()[-2])};
   if (op.paging) {
     job.pages = {.sequence_count = static_cast<int>(paging.pages.shape()[0]),
@@ -86,6 +91,7 @@ Lowered lower(Context& context, const Attention& op, const Tensor& result) {
   form.is_wide = form.is_wide && fits(context, form, key_size);
   if (!fits(context, form, key_size)) return std::nullopt;
 
+  job.buffers = buffers_for(context, form, key_size);
   job.block_heads = std::min(job.group, form.rows());
   job.block_tokens = form.rows() / job.block_heads;
   job.token_stride = job.pages.sequence_count > 1 ? 1 : job.block_tokens;
@@ -95,12 +101,13 @@ Lowered lower(Context& context, const Attention& op, const Tensor& result) {
   const int64_t blocks = blocks_a_start * ceil_div(tokens, job.token_stride);
   const int64_t busy_blocks = blocks_a_start * std::max(ceil_div(tokens, job.block_tokens), sequences);
   if (blocks <= Context::kCounters) {
-    const int64_t wanted = std::min(int64_t{kBlocksAMultiprocessor} * context.multiprocessors() / busy_blocks,
+    const int64_t wanted = std::min((form.is_wide ? 1 : 2) * context.multiprocessors() / busy_blocks,
                                     op.most_keys() / kTileKeys / form.least_split_tiles());
     job.splits = static_cast<int>(std::clamp<int64_t>(wanted, 1, form.most_splits()));
   }
 
-  const Grid grid{dim3(grid_size(blocks), job.splits), kThreads, shared_bytes(form, key_size)};
+  const Grid grid{dim3(grid_size(blocks), job.splits), form.threads(),
+                  other_bytes(form, key_size) + job.buffers * form.piece_bytes()};
   const auto run = [=, &context](const Memory& memory, std::byte* scratch) {
     Job whole = bound(job, op, memory);
     whole.result = memory[result];

@@ -11,8 +11,8 @@ inline constexpr float kLog2E = 1.4426950409F;
 inline constexpr float kHidden = -INFINITY;
 
 struct Range {
-  int begin = 0;
-  int end = 0;
+  int begin;
+  int end;
 
   __device__ bool holds(int key) const { return key >= begin && key < end; }
   /// One bit for each of the eight keys from `first` on.
@@ -23,9 +23,10 @@ struct Range {
 
 struct Row {
   Range keys;
-  int token;
-  int head;
+  const float* query;
   const std::byte* mask;
+  int number;  ///< Among the result's rows.
+  float sink;
   float slope;
   float scale;  ///< From the product of its F16 query and a key to their score.
 };
@@ -40,8 +41,8 @@ struct Place {
   int first_token;
   int tokens;  ///< Of one sequence. None if another block has them.
   int sequence = 0;
-  Range seen_by_any;
-  Range seen_by_all;
+  Range seen_by_any{};
+  Range seen_by_all{};
 
   __device__ explicit Place(const Job& job) {
     unsigned rest = blockIdx.x;
@@ -99,12 +100,17 @@ struct Place {
   /// All but its scale.
   __device__ Row row(const Job& job, int index) const {
     if (index >= rows()) return {};
-    Row row{.token = first_token + index / heads, .head = first_head + index % heads};
-    row.keys = keys_of(job, row.token);
+    const int token = first_token + index / heads;
+    const int head = first_head + index % heads;
+    const Axes& sizes = job.query.sizes;
+    Row row{.keys = keys_of(job, token),
+            .query = reinterpret_cast<const float*>(job.query.row(batch, token, head)),
+            .number = static_cast<int>((batch * sizes[1] + token) * sizes[2] + head),
+            .sink = job.sinks != nullptr ? job.sinks[head] * kLog2E : kHidden};
     if (!job.mask) return row;
     const auto repeating = [&](unsigned at, int axis) { return at % static_cast<unsigned>(job.mask.sizes[axis]); };
-    row.mask = job.mask.row(repeating(batch, 0), repeating(row.head, 1), row.token);
-    row.slope = alibi_slope(job.max_bias, row.head, job.query.sizes[2]);
+    row.mask = job.mask.row(repeating(batch, 0), repeating(head, 1), token);
+    row.slope = alibi_slope(job.max_bias, head, sizes[2]);
     return row;
   }
 };
@@ -114,9 +120,9 @@ __device__ inline float mask_at(const Job& job, const Row& row, int key) {
                                     : reinterpret_cast<const float*>(row.mask)[key];
 }
 
-/// What a block knows of a stretch of tiles before it reads them.
+/// What the loaders know of a stretch of tiles before it reads them.
 struct Survey {
-  static constexpr int kTiles = kThreads;
+  static constexpr int kTiles = kLoaders;
 
   /// A bit for each key that some row sees. The others are not read, as they may hold anything.
   std::array<uint64_t, kTiles> live;
@@ -125,10 +131,10 @@ struct Survey {
   /// Where the cache holds the tile's first key.
   std::array<int, kTiles> first_rows;
 
-  /// A thread looks at eight keys at a time. It is between two barriers.
+  /// A thread looks at eight keys at a time.
   __device__ void take(const Job& job, const Place& place, const Row* rows, Range tiles) {
     const int count = tiles.end - tiles.begin;
-    for (int octet = static_cast<int>(threadIdx.x); octet < count * 8; octet += kThreads) {
+    for (int octet = static_cast<int>(threadIdx.x); octet < count * 8; octet += kLoaders) {
       const int first = tiles.begin * kTileKeys + octet * 8;
       const int first_row = row_of(job, place, first / kTileKeys);
       Octet keys{first_row < 0 ? 0 : place.seen_by_any.bits(first),

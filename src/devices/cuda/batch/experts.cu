@@ -1,5 +1,5 @@
 // ExpertProduct. The tokens are sorted by expert on the device, so that each expert's weights are read once a group.
-#include "devices/cuda/batch.h"
+#include "devices/cuda/batch/batch.h"
 #include "devices/cuda/elements.cuh"
 #include "devices/cuda/lower.h"
 #include "graph/ops/expert_product.h"
@@ -17,7 +17,8 @@ struct Routing {
   int group_size;
   int group_count;
   Group* groups;
-  int* order;
+  int* order;    ///< The choice at each place of each group.
+  int* places;   ///< The reverse.
   int* cursors;  ///< One for each expert.
   Fault* fault;
 };
@@ -42,28 +43,26 @@ __global__ void __launch_bounds__(kRouteThreads) route(const __grid_constant__ R
       atomicAdd(&job.cursors[expert], 1);
   }
   __syncthreads();
-  int2 before{};  // The choices and the groups of earlier experts.
+  int before = 0;  // The groups of earlier experts.
   for (int expert = thread; thread < kWarp && expert - thread < job.experts; expert += kWarp) {
     const int count = expert < job.experts ? __ldcg(&job.cursors[expert]) : 0;
     const int groups = ceil_div(count, job.group_size);
-    int2 through{count, groups};
+    int through = groups;
     for (int distance = 1; distance < kWarp; distance *= 2) {
-      const int2 lower{__shfl_up_sync(kAllLanes, through.x, distance), __shfl_up_sync(kAllLanes, through.y, distance)};
-      if (thread >= distance) through = {through.x + lower.x, through.y + lower.y};
+      const int lower = __shfl_up_sync(kAllLanes, through, distance);
+      if (thread >= distance) through += lower;
     }
-    const int first = before.x + through.x - count;
-    if (expert < job.experts) job.cursors[expert] = first;
-    for (int i = 0; i < groups; ++i) {
-      job.groups[before.y + through.y - groups + i] = {expert, first + i * job.group_size,
-                                                       min(job.group_size, count - i * job.group_size)};
-    }
-    before = {before.x + __shfl_sync(kAllLanes, through.x, kWarp - 1),
-              before.y + __shfl_sync(kAllLanes, through.y, kWarp - 1)};
+    const int first = before + through - groups;
+    if (expert < job.experts) job.cursors[expert] = first * job.group_size;
+    for (int i = 0; i < groups; ++i) job.groups[first + i] = {expert, min(job.group_size, count - i * job.group_size)};
+    before += __shfl_sync(kAllLanes, through, kWarp - 1);
   }
   __syncthreads();
   for (int i = thread; i < job.choices; i += kRouteThreads) {
-    if (const int expert = expert_of(job.ids, i, job.experts, job.fault); expert >= 0)
-      job.order[atomicAdd(&job.cursors[expert], 1)] = i;
+    const int expert = expert_of(job.ids, i, job.experts, job.fault);
+    const int place = expert < 0 ? -1 : atomicAdd(&job.cursors[expert], 1);
+    job.places[i] = place;
+    if (place >= 0) job.order[place] = i;
   }
 }
 
@@ -99,37 +98,44 @@ Kernel lower_packed(Context& context, const ExpertProduct& op, const Tensor& res
   const int64_t choices = op.ids.shape().elements();
   const int64_t outputs = result.shape()[-1];
   const Prologue prologue{.tokens = op.x.shape().rows(), .width = static_cast<int>(op.x.shape()[-1])};
-  Batch batch{.tokens = grid_size(choices), .tokens_an_input = static_cast<int>(choices / prologue.tokens)};
-  batch.add(Matrix(op.weights.type(), op.weights.shape().rows(), prologue.width), outputs);
-  batch.choose_group_size(context, 2 * ceil_div(choices, op.experts()));  // Twice the mean, as routing is uneven.
-  batch.group_count = static_cast<int>(std::min(choices, op.experts() + choices / batch.group_size));
+  const Matrix stack(op.weights.type(), op.weights.shape().rows(), prologue.width);
+  Batch batch({prologue, {{{{stack}, {.outputs = outputs, .is_in_quads = outputs % 4 == 0}}}}, 1});
+  // The smallest groups that hold half as much again as the mean, as routing is uneven.
+  int size = Batch::kGroupSizes[0];
+  for (const int larger : Batch::kGroupSizes) {
+    if (2 * size * op.experts() < 3 * choices && batch.set_group_size(context, larger)) size = larger;
+  }
+  require(batch.set_group_size(context, size), "the GPU has too little shared memory for a product");
+  batch.x.groups = static_cast<int>(std::min(choices, op.experts() + choices / size));
 
-  const int64_t groups_at = Halves::bytes(prologue);
-  const int64_t order_at = groups_at + batch.group_count * int64_t{sizeof(Group)};
+  const int64_t places = grid_size(int64_t{batch.x.groups} * size);
+  const int64_t groups_at = batch.x.bytes();
+  const int64_t order_at = groups_at + batch.x.groups * int64_t{sizeof(Group)};
   const auto launch = [=, &context](const Memory& memory, std::byte* scratch) {
     auto* order = reinterpret_cast<int*>(scratch + order_at);
-    const Routing routing{memory[op.ids],
-                          static_cast<int>(op.experts()),
-                          static_cast<int>(choices),
-                          batch.group_size,
-                          batch.group_count,
-                          reinterpret_cast<Group*>(scratch + groups_at),
-                          order,
-                          order + choices,
-                          context.fault()};
+    const Routing routing{.ids = memory[op.ids],
+                          .experts = static_cast<int>(op.experts()),
+                          .choices = static_cast<int>(choices),
+                          .group_size = size,
+                          .group_count = batch.x.groups,
+                          .groups = reinterpret_cast<Group*>(scratch + groups_at),
+                          .order = order,
+                          .places = order + places,
+                          .cursors = order + places + choices,
+                          .fault = context.fault()};
     Prologue in = prologue;
     in.x = memory[op.x].as<const float>();
     Batch bound = batch;
-    bound.x = Halves(in, scratch);
-    bound.parts[0].matrix.tiles = memory[op.weights].data;
-    bound.out.sums = memory[result].as<float>();
+    bound.x.place_at(scratch);
+    bound.branches[0].matrices[0].tiles = memory[op.weights].data;
+    bound.branches[0].epilogue.result = memory[result].data;
     bound.groups = routing.groups;
     bound.order = order;
     context.launch(route, {1, kRouteThreads}, routing);
-    run_prologue(context, in, bound.x);
+    run_prologue(context, in, bound.x, {routing.places, static_cast<int>(choices / in.tokens)});
     run_batch(context, bound);
   };
-  return {launch, order_at + (choices + op.experts()) * int64_t{sizeof(int)}};
+  return {launch, order_at + (places + choices + op.experts()) * int64_t{sizeof(int)}};
 }
 
 }  // namespace

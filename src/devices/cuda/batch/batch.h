@@ -1,0 +1,89 @@
+// Products of packed weights with many tokens: batches of sequences, prompts and experts.
+#pragma once
+
+#include "devices/cuda/stages.h"
+
+namespace nybble::cuda {
+
+/// Activations as tensor cores take them: F16, each token divided by its scale. They are in groups of tokens, and a
+/// group's slice is in the panels of warpgroup.cuh, with the elements in the order in which lanes hold weights.
+struct Halves {
+  std::byte* panels = nullptr;
+  float* scales = nullptr;
+  int slices = 0;
+  int group_size = 0;
+  int groups = 0;
+
+  int64_t bytes() const { return round_up(panel_bytes() + int64_t{groups} * group_size * 4, Memory::kAlignment); }
+  void place_at(std::byte* scratch) {
+    panels = scratch;
+    scales = reinterpret_cast<float*>(scratch + panel_bytes());
+  }
+  int64_t panel_bytes() const { return int64_t{groups} * group_size * slices * kSlice * 2; }
+};
+
+/// Each token of the input goes to `copies` places in the groups.
+struct Scatter {
+  const int* places = nullptr;  ///< If null, they follow one another. A negative one is skipped.
+  int copies = 1;
+};
+
+void run_prologue(const Context& context, const Prologue& prologue, const Halves& halves, const Scatter& scatter = {});
+
+/// The products of a projection, before its epilogues: F32 [splits, tokens, columns]. The columns are each matrix's
+/// strips in turn, and the splits add up to the product.
+struct Products {
+  float* sums = nullptr;
+  int64_t columns = 0;
+  int splits = 1;
+};
+
+void run_epilogues(const Context& context, const BoundProjection& projection, const Products& products);
+
+/// Up to `Halves::group_size` tokens that use one matrix of a stack.
+struct Group {
+  int matrix;
+  int count;  ///< Zero for a group that is not needed.
+};
+
+struct Batch {
+  /// A block has this many warps, and each multiplies one strip.
+  static constexpr int kWarps = 16;
+  static constexpr int kRows = kWarps * kStripRows;
+  /// The sizes of group that there are products for.
+  static constexpr std::array kGroupSizes = {32, 64, 128};
+
+  Halves x;
+  std::array<Branch, Projection::kMaxBranches> branches;
+  std::array<int, Projection::kMaxBranches + 1> first_row_blocks{};
+  std::array<int64_t, Projection::kMaxBranches> first_columns{};
+  int64_t tokens = 0;
+  Products partials;  ///< With one split, the blocks finish their own sums.
+
+  // For experts. Without them, the groups take the tokens in turn.
+  const Group* groups = nullptr;
+  const int* order = nullptr;  ///< The token at each place of each group.
+
+  // Shared memory holds `stages` slices of the group's tokens, and then `slots` tiles for each warp.
+  int stages = 0;
+  int slots = 0;
+  int slot_bytes = 0;
+
+  explicit Batch(const BoundProjection& projection);
+  /// Tells whether it fits the shared memory.
+  bool set_group_size(const Context& context, int size);
+  int64_t shared_bytes() const;
+  constexpr int stage_bytes() const { return x.group_size * kSlice * 2; }
+  constexpr int row_blocks() const { return first_row_blocks.back(); }
+};
+
+/// The most stages and slots, and the room that a block needs besides them.
+inline constexpr int kMostStages = 4;
+inline constexpr int kMostSlots = 4;
+inline constexpr int kBatchStaticBytes = 2 << 10;
+/// A token's sums lie this far apart on their way to the epilogue, which spreads them over the banks.
+inline constexpr int kSumsPitch = Batch::kRows + 4;
+
+void run_batch(const Context& context, const Batch& batch);
+
+}  // namespace nybble::cuda
