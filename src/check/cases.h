@@ -22,13 +22,13 @@ class Cases {
  public:
   /// `build` gives the Tensor, or the Tensors, to compare.
   template <class Build>
-  void add(std::string_view operation, std::string_view name, Build build) {
-    append(operation, name, [build](Builder& b) { return Tensors{build(b)}; });
+  void add(std::string_view operation, std::string_view name, const Build& build) {
+    append(operation, name, [build = build](Builder& b) { return Tensors{build(b)}; });
   }
 
   /// The same several times over, for a case that draws its own shapes.
   template <class Build>
-  void add_random(std::string_view operation, int count, Build build) {
+  void add_random(std::string_view operation, int count, const Build& build) {
     for (int i = 0; i < count; ++i) add(operation, "random " + std::to_string(i), build);
   }
 

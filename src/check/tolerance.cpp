@@ -105,6 +105,7 @@ std::vector<double> tolerances(const std::vector<Tensor>& outputs, const DeviceI
     errors.push_back(is_integer(node.type) ? 0 : error);
   }
   std::vector<double> chosen;
+  chosen.reserve(outputs.size());
   for (const Tensor& output : outputs) chosen.push_back(errors[graph.position(output)]);
   return chosen;
 }

@@ -44,6 +44,7 @@ class Builder {
   bool offer_to(const Offer& offer, const std::optional<Norm>& norm = {}) const {
     if (branches_.size() > Projection::kMaxBranches) return false;
     std::vector<Tensor> results;
+    results.reserve(branches_.size());
     for (const Projection::Branch& branch : branches_) results.push_back(branch.result);
     return offer({{Operation(Projection{norm ? norm->x : input_, norm, branches_}), results}, members_});
   }

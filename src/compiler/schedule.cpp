@@ -57,6 +57,7 @@ class Slots {
 
   bool take(const Fusion& fusion) {
     std::vector<size_t> members;
+    members.reserve(fusion.members.size());
     for (const Tensor& member : fusion.members) members.push_back(graph_.position(member));
     std::ranges::sort(members);
     if (!std::ranges::all_of(members, [&](size_t slot) { return is_open(slot); })) return false;
@@ -84,6 +85,7 @@ class Slots {
   /// A kernel's parts run in no order, so it cannot read what its members write, nor write one place twice.
   static bool depends_on_itself(const ScheduledStep& step, const std::vector<Tensor>& members) {
     std::vector<const Node*> owners;
+    owners.reserve(step.results.size());
     for (const Tensor& result : step.results) owners.push_back(result.node().owner);
     std::ranges::sort(owners);
     return share_memory(step.inputs, members) || std::ranges::adjacent_find(owners) != owners.end();

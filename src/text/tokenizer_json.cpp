@@ -98,7 +98,7 @@ class Reader {
             "the tokenizer model {:?} is not supported; BPE is", type);
     for (const char* key : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
       const json& value = member(model, key);
-      if (!value.is_null() && value != "" && value != 0) refuse("BPE option", {{key, value}});
+      if (!value.is_null() && value != json("") && value != 0) refuse("BPE option", {{key, value}});
     }
     const bool sentence_piece = marks_spaces_ && flag(model, "byte_fallback");
     require(spells_bytes_ ? !marks_spaces_ && vocabulary_.space_prefix != SpacePrefix::kEveryRun : sentence_piece,

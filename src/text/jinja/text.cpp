@@ -29,7 +29,7 @@ Text from_utf8(std::string_view utf8, bool marked) {
   Text text;
   while (!utf8.empty()) {
     const Character character = first_character(utf8);
-    text += character.code | (marked ? kMark : 0);
+    text.push_back(character.code | (marked ? kMark : 0));
     utf8.remove_prefix(character.size);
   }
   return text;
