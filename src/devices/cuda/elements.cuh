@@ -112,7 +112,7 @@ __device__ __forceinline__ std::array<float, count> weights_from(const Row& row,
       if constexpr (F::kFamily == formats::Family::kInteger) {
         value = formats::value<F>(code);
       } else if constexpr (F::kFamily == formats::Family::kTable) {
-        value = kTable<F>[code];
+        value = int{kTable<F>[code]};
       } else {
         value = formats::with_sign<F>(kCodebook<F>[code][index % F::kCodeSpan], sign, index % 8);
       }
