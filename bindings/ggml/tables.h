@@ -1,8 +1,8 @@
 #pragma once
 
-#include <string_view>
+#include <ggml-backend.h>
 
-struct ggml_backend_reg;
+#include <string_view>
 
 namespace nybble::ggml {
 
@@ -11,7 +11,7 @@ struct Tables {
   // The first and the last version of ggml that they fit, without the number of the patch.
   std::string_view oldest;
   std::string_view newest;
-  ggml_backend_reg* (*registration)();
+  ggml_backend_reg_t (*registration)();
 };
 
 /// tables.cpp is compiled once for each set of headers, and each time it defines one of these.

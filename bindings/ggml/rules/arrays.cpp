@@ -10,7 +10,7 @@ Tensor itself(const Call& call) { return call[0]; }
 
 /// The elements go across in order, whatever the two shapes are.
 Tensor copy_into(const Call& call) {
-  const Tensor from = call[0];
+  Tensor from = call[0];
   if (call.node.view_src == nullptr) return from;  // A cast.
   const Tensor to = call[1];
   require_hosts_rounding(from.type(), to.type());
