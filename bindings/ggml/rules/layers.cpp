@@ -1,5 +1,6 @@
 // Norms, products, attention and recurrent layers.
 #include <algorithm>
+#include <limits>
 
 #include "rules/rule.h"
 
@@ -44,7 +45,11 @@ Tensor soft_max(const Call& call) {
 
 Tensor flash_attention(const Call& call) {
   const auto by_token = [&](int index) { return call.source(index).transpose(1, 2); };
-  return attention(cast(by_token(0), Type::F32), by_token(1), by_token(2),
+  const auto cache = [&](int index) {
+    const Tensor given = by_token(index);
+    return is_float(given.type()) || is_cache_format(given.type()) ? given : cast(given, Type::F32);
+  };
+  return attention(cast(by_token(0), Type::F32), cache(1), cache(2),
                    {.scale = call.real(0),
                     .mask = mask_for(call[3], call.shape()[-3]),
                     .soft_cap = call.real(2),
@@ -59,6 +64,37 @@ Tensor key_scores(const Call& call) {
   const Tensor dots = linear(query, call.f32(1, 4).transpose(1, 2));
   const Tensor scores = sum(relu(dots) * call[2].reshape({batch, tokens, heads, 1}), 2);
   return scores.reshape(call.shape()) + repeat_to(call[3], call.shape());
+}
+
+/// One where an index is from zero up to but not including `count`, and zero elsewhere.
+Tensor is_below(const Tensor& indices, int64_t count) {
+  return step(indices + 1) * step(scale(indices, -1, static_cast<float>(count)));
+}
+
+/// For sparse attention: the mask, with every key hidden that a row has neither picked nor been given as an extra.
+Tensor picked_mask(const Call& call) {
+  using Limits = std::numeric_limits<float>;
+  const int64_t rows = call.shape().rows();
+  const int64_t keys = call.shape()[-1];
+  const auto column = [&](const Tensor& x) { return x.reshape({rows, -1, 1}); };
+  const auto as_indices = [&](const Tensor& x) { return cast(x, Type::I32).reshape({rows, -1}); };
+  // Each row has one more cell, before its first, where what is not a key goes.
+  Tensor hidden = full({rows, keys + 1, 1}, -Limits::infinity());
+  const auto reveal = [&](const Tensor& cells) {
+    const Tensor places = as_indices((cells + 1) * is_below(cells, keys));
+    hidden = set_rows(hidden, places, full({rows, places.shape()[1], 1}, 0));
+  };
+
+  const Tensor picks = column(call[1]);
+  const Tensor scores = call[2];
+  const Tensor blocks = call.source(3, 2);
+  const int64_t choices = scores ? scores.shape()[-1] : blocks ? blocks.shape()[0] : keys;
+  const Tensor safe = as_indices(clamp(picks, 0, static_cast<float>(choices - 1)));
+  Tensor is_live = is_below(picks, choices);
+  if (scores) is_live = is_live * step(get_rows(column(scores), safe) + Limits::max());
+  reveal(((blocks ? get_rows(blocks, safe) : picks) + 1) * is_live - 1);
+  if (call[4]) reveal(call[4]);
+  return hidden.slice(1, 1, keys + 1).reshape(call.shape()) + repeat_to(call[0], call.shape());
 }
 
 Rotation angles(const Call& call) {
@@ -181,6 +217,7 @@ constexpr Rule kRules[] = {
     {"SOFT_MAX", 3, 2, soft_max},
     {"FLASH_ATTN_EXT", 5, 5, flash_attention},
     {"LIGHTNING_INDEXER", 4, 0, key_scores},
+    {"TOP_K_MASK", 5, 0, picked_mask},
     {"ROPE", 3, 16, turn<false>},
     {"ROPE_BACK", 3, 16, turn<true>},
 

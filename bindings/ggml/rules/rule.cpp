@@ -11,9 +11,12 @@ Tensor with_rank(const Tensor& tensor, int rank) {
   return tensor.as_strided(shape, tensor.strides());
 }
 
+bool is_cache_format(Type type) {
+  return formats::with_format<formats::Rounded>(type, [](auto /*format*/) {});
+}
+
 void require_hosts_rounding(Type from, Type to) {
-  require(from == to || !is_quantized(to) || formats::round_blocks(to, nullptr, 0, nullptr),
-          "quantizing to {} is left to the host", to);
+  require(from == to || !is_quantized(to) || is_cache_format(to), "quantizing to {} is left to the host", to);
 }
 
 Tensor Call::f32(int index) const {

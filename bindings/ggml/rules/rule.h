@@ -11,6 +11,8 @@ namespace nybble::ggml {
 /// The same elements with more or fewer leading axes of size one. Nothing stays nothing.
 Tensor with_rank(const Tensor& tensor, int rank);
 
+/// Whether it is one of the block formats that hosts keep caches in.
+bool is_cache_format(Type type);
 /// Throws if a conversion would not give the blocks that the host's does. Ours does so for the formats of caches.
 void require_hosts_rounding(Type from, Type to);
 
