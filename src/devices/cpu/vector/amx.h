@@ -154,8 +154,7 @@ HWY_NOINLINE void multiply(const Unpacked<ShortScales>& slab, const IntegerProdu
   for (int64_t round = 0; round <= rounds; ++round) {
     const int v = static_cast<int>((round + kVectors - 1) % kVectors);
     const int64_t first = (round - 1) / kVectors * kTileRows;
-    Floats totals[kTileRows];
-    NYBBLE_EACH(t, kTileRows) totals[t] = splat(0);
+    Floats totals[kTileRows] = {};
 #pragma GCC unroll 1
     for (int run = 0; run < product.depth / recipe.run; ++run) {
       const int column = run * recipe.run;
