@@ -7,7 +7,18 @@
 namespace nybble::ggml {
 namespace {
 
+/// Whether the host forbids rounding a product's input as far as a device may: to 16 bits, or to 8 for blocks.
+bool needs_f32(const Call& call) {
+  // The numbers of ggml_prec, which older headers lack. A lower one is finer, and zero leaves the choice to us.
+  constexpr int kSixteenBits = 15;
+  constexpr int kEightBits = 30;
+  const Type type = type_of(*call.node.src[0]);
+  const int coarsest = call.integer(3);
+  return coarsest != 0 && type != Type::F32 && coarsest < (is_quantized(type) ? kEightBits : kSixteenBits);
+}
+
 Tensor product(const Call& call) {
+  if (needs_f32(call)) return linear(call[1], call.f32(0, 4));
   const Tensor weight = call.translator.read_weight(*call.node.src[0], 2);
   return linear(call[1], weight.shape().rank() < 2 ? with_rank(weight, 2) : weight);
 }
@@ -23,6 +34,7 @@ Tensor by_expert(const Call& call, const Choose& choose) {
 }
 
 Tensor expert_product(const Call& call) {
+  require(!needs_f32(call), "experts whose input may not be rounded are left to the host");
   const Tensor weights = with_rank(call.translator.read_weight(*call.node.src[0], 3), 3);
   Tensor x = call.source(1, 3);
   if (const int64_t used = call.shape()[-2]; x.shape()[1] != 1 && x.shape()[1] != used)
@@ -207,7 +219,7 @@ constexpr Rule kRules[] = {
     {"L2_NORM", 1, 1, [](const Call& call) { return l2_norm(call.f32(0), call.real(0)); }},
     {"GROUP_NORM", 1, 2, [](const Call& call) { return group_norm(call.f32(0, 4), call.integer(0), call.real(1)); }},
 
-    // The parameters of products, and the last two of attention, are hints.
+    // The first parameters of products, and the last two of attention, are hints.
     {"MUL_MAT", 2, 4, product},
     {"MUL_MAT_ID", 3, 4, expert_product},
     {"ADD_ID", 3, 0, expert_bias},
