@@ -1,5 +1,6 @@
 // argsort and top_k. Blocks sort pieces of each row in shared memory, and pairs of sorted runs are then merged until
-// one is left. A run keeps only as many ranks as the result needs, so a top_k's merges have little to do.
+// one is left. A run keeps only as many ranks as the result needs, so a top_k's merges have little to do. A top_k of
+// few does not sort its pieces either: it sifts long ones, and picks from short rows one at a time.
 #include "devices/cuda/lower.h"
 #include "devices/cuda/sweep.cuh"
 #include "graph/ops/sort.h"
@@ -11,6 +12,10 @@ namespace {
 constexpr int kLongestPiece = 2048;
 constexpr int kFewestThreads = 128;
 constexpr int kMergeThreads = 256;
+constexpr int kSiftThreads = 256;
+constexpr int kSiftedByAThread = 32;
+constexpr int kMostSifted = 64;
+constexpr int kLongestPicked = 8 * kWarp;
 /// After every real rank. It fills up a run that is short.
 constexpr uint64_t kPadding = ~uint64_t{0};
 
@@ -59,7 +64,7 @@ __global__ void __launch_bounds__(kLongestPiece / 2) sort_pieces(const __grid_co
   for (int size = 2; size <= job.piece; size *= 2) {
     for (int distance = size / 2; distance > 0; distance /= 2) {
       // At short distances a warp keeps to its own 64 ranks.
-      distance >= kWarp&& size > 2 * kWarp ? __syncthreads() : __syncwarp();
+      (distance >= kWarp) && (size > 2 * kWarp) ? __syncthreads() : __syncwarp();
       const int low = own - (threadIdx.x & (distance - 1));
       const uint64_t first = ranks[low];
       const uint64_t second = ranks[low + distance];
@@ -70,6 +75,85 @@ __global__ void __launch_bounds__(kLongestPiece / 2) sort_pieces(const __grid_co
   }
   __syncwarp();
   for (int i = 0; i < 2 && row < job.rows; ++i) job.to.put(run, place + i, ranks[own + i]);
+}
+
+// A thread holds some of a piece. If `count` threads' best ranks pass a bar, so do the piece's best `count`, and at
+// most those threads' other ranks do. The few that pass are then placed by counting.
+__global__ void __launch_bounds__(kSiftThreads) sift_pieces(const __grid_constant__ PieceJob job) {
+  __shared__ std::array<uint64_t, kMostSifted * kSiftedByAThread> passed;
+  __shared__ int passed_count;
+  const auto [row, piece] = divide(blockIdx.x, job.pieces);
+  const auto first = static_cast<uint32_t>(piece * job.piece + threadIdx.x);
+  const auto left = static_cast<int>(job.width - first);
+  const float* from = job.x + row * job.width + first;
+  if (threadIdx.x == 0) passed_count = 0;
+  begin_kernel();
+  std::array<float, kSiftedByAThread> values;
+#pragma unroll
+  for (int i = 0; i < kSiftedByAThread; ++i) values[i] = i * kSiftThreads < left ? from[i * kSiftThreads] : 0;
+  const auto for_each_rank = [&](const auto& action) {
+#pragma unroll
+    for (int i = 0; i < kSiftedByAThread; ++i) {
+      if (i * kSiftThreads < left) action(Sort::rank(values[i], first + i * kSiftThreads, true));
+    }
+  };
+  uint64_t best = kPadding;
+  for_each_rank([&](uint64_t rank) { best = min(best, rank); });
+
+  uint64_t bar = kPadding;
+  for (uint64_t bit = uint64_t{1} << 63; bit > 0; bit /= 2) {
+    const int passing = __syncthreads_count(best <= bar - bit);
+    if (passing >= job.to.length) bar -= bit;
+    if (passing == job.to.length) break;
+  }
+  if (best <= bar) {
+    for_each_rank([&](uint64_t rank) {
+      if (rank <= bar) passed[atomicAdd(&passed_count, 1)] = rank;
+    });
+  }
+  __syncthreads();
+  for (int i = threadIdx.x; i < max(passed_count, kMostSifted); i += kSiftThreads) {
+    const uint64_t rank = i < passed_count ? passed[i] : kPadding;
+    int place = i < passed_count ? 0 : i;
+    for (int j = 0; i < passed_count && j < passed_count; ++j) place += passed[j] < rank ? 1 : 0;
+    job.to.put(blockIdx.x, place, rank);
+  }
+}
+
+// A warp takes a row. Each lane sorts its own ranks, and the best of the lanes' first ones goes next.
+template <int per_lane>
+__global__ void __launch_bounds__(kFewestThreads) pick_from_rows(const __grid_constant__ PieceJob job) {
+  const int64_t row = thread_number() / kWarp;
+  const uint32_t lane = threadIdx.x % kWarp;
+  const float* from = job.x + row * job.width + lane;
+  begin_kernel();
+  if (row >= job.rows) return;
+  std::array<uint64_t, per_lane> ranks;
+#pragma unroll
+  for (uint32_t i = 0; i < per_lane; ++i)
+    ranks[i] = lane + i * kWarp < static_cast<uint32_t>(job.width) ? Sort::rank(from[i * kWarp], lane + i * kWarp, true)
+                                                                   : kPadding;
+#pragma unroll
+  for (int round = 0; round < per_lane; ++round) {
+#pragma unroll
+    for (int i = round % 2; i + 1 < per_lane; i += 2) {
+      const bool swaps = ranks[i] >> 32 > ranks[i + 1] >> 32;
+      const uint64_t earlier = swaps ? ranks[i + 1] : ranks[i];
+      ranks[i + 1] = swaps ? ranks[i] : ranks[i + 1];
+      ranks[i] = earlier;
+    }
+  }
+  uint32_t own = 0;
+  for (uint32_t place = 0; place < static_cast<uint32_t>(job.to.length); ++place) {
+    const auto key = static_cast<uint32_t>(ranks[0] >> 32);
+    const auto column = static_cast<uint32_t>(ranks[0]);
+    const uint32_t chosen = __reduce_min_sync(kAllLanes, key == __reduce_min_sync(kAllLanes, key) ? column : ~0U);
+    if (lane == place) own = chosen;
+#pragma unroll
+    for (int i = 0; i < per_lane; ++i)
+      ranks[i] = column != chosen ? ranks[i] : (i + 1 < per_lane ? ranks[i + 1] : kPadding);
+  }
+  job.to.put(row, lane, own);
 }
 
 struct MergeJob {
@@ -105,7 +189,10 @@ __global__ void __launch_bounds__(kMergeThreads) merge_runs(const __grid_constan
 Lowered lower(Context& context, const Sort& op, const Tensor& result) {
   const int64_t rows = op.x.shape().rows();
   const int64_t width = op.x.shape()[-1];
-  const int piece = static_cast<int>(std::bit_ceil<uint64_t>(std::clamp<int64_t>(width, 2, kLongestPiece)));
+  const bool picks = op.descending && op.count <= kWarp && width <= kLongestPicked;
+  const bool sifts = op.descending && op.count <= kMostSifted && width > kLongestPicked;
+  const int piece = sifts ? kSiftThreads * kSiftedByAThread
+                          : static_cast<int>(std::bit_ceil<uint64_t>(std::clamp<int64_t>(width, 2, kLongestPiece)));
   const Runs first{ceil_div(width, piece), std::min<int64_t>(op.count, piece)};
   int64_t buffer_bytes = 0;
   for (Runs runs = first; runs.count > 1; runs = runs.merged(op.count))
@@ -118,9 +205,16 @@ Lowered lower(Context& context, const Sort& op, const Tensor& result) {
       return runs;
     };
     Runs runs = place(first);
-    const int threads = std::max(piece / 2, kFewestThreads);
-    context.launch(sort_pieces, {grid_size(ceil_div(rows * runs.count * piece / 2, threads)), threads},
-                   {memory[op.x].as<float>(), rows, width, piece, Divisor(runs.count), op.descending, runs});
+    const PieceJob pieces{memory[op.x].as<float>(), rows, width, piece, Divisor(runs.count), op.descending, runs};
+    if (picks) {
+      context.launch(width <= 4 * kWarp ? pick_from_rows<4> : pick_from_rows<kLongestPicked / kWarp>,
+                     {grid_size(ceil_div(rows * kWarp, kFewestThreads)), kFewestThreads}, pieces);
+    } else if (sifts) {
+      context.launch(sift_pieces, {grid_size(rows * runs.count), kSiftThreads}, pieces);
+    } else {
+      const int threads = std::max(piece / 2, kFewestThreads);
+      context.launch(sort_pieces, {grid_size(ceil_div(rows * runs.count * piece / 2, threads)), threads}, pieces);
+    }
     while (runs.count > 1) {
       const MergeJob job{rows, Divisor(runs.length), Divisor(round_up(runs.count, 2)), runs,
                          place(runs.merged(op.count))};
