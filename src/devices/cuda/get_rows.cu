@@ -69,11 +69,17 @@ __global__ void __launch_bounds__(Sweep::kThreads) gather_blocks(const __grid_co
       return FileRow<F>{row_of(job.table, at)};
   }();
   const int64_t stride = job.result.strides[3];
+  const bool takes_runs =
+      job.result.type == Type::F32 && stride == 4 && (reinterpret_cast<uintptr_t>(to) | job.sweep.width * 4) % 16 == 0;
 #pragma unroll 1
   for (int64_t run = thread; run * kRun < job.sweep.width; run += job.sweep.threads_a_row.value) {
     const auto [a, b, c, d] = weights_from<F, kRun>(read, run * kRun);
-    store_run({a, b, c, d}, job.result.type, to + run * kRun * stride, stride,
-              static_cast<int>(min(job.sweep.width - run * kRun, int64_t{kRun})));
+    if (takes_runs) {
+      reinterpret_cast<float4*>(to)[run] = {a, b, c, d};
+    } else {
+      store_run({a, b, c, d}, job.result.type, to + run * kRun * stride, stride,
+                static_cast<int>(min(job.sweep.width - run * kRun, int64_t{kRun})));
+    }
   }
 }
 
