@@ -45,7 +45,7 @@ __global__ void __launch_bounds__(kRouteThreads) route(const __grid_constant__ R
   __syncthreads();
   int before = 0;  // The groups of earlier experts.
   for (int expert = thread; thread < kWarp && expert - thread < job.experts; expert += kWarp) {
-    const int count = expert < job.experts ? __ldcg(&job.cursors[expert]) : 0;
+    const int count = expert < job.experts ? static_cast<volatile int*>(job.cursors)[expert] : 0;
     const int groups = ceil_div(count, job.group_size);
     int through = groups;
     for (int distance = 1; distance < kWarp; distance *= 2) {
