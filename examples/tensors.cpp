@@ -1,6 +1,6 @@
 // A tiny network on quantized weights: build its graph, compile it once, and run it on several inputs.
-#include <cstdio>
 #include <nybble/tensors.h>
+#include <cstdio>
 #include <vector>
 
 using namespace nybble;

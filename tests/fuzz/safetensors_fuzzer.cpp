@@ -5,7 +5,8 @@
 namespace nybble {
 
 void exercise(std::string_view input) {
-  check_tensors(SafetensorsFile(kFolder.write(input.starts_with("{\"") ? kSafetensorsIndexName : "one.safetensors", input)));
+  check_tensors(
+      SafetensorsFile(kFolder.write(input.starts_with("{\"") ? kSafetensorsIndexName : "one.safetensors", input)));
 }
 
 }  // namespace nybble

@@ -22,7 +22,8 @@ void exercise(std::string_view input) {
   const std::string_view text = input.substr(0, kTextSize);
   const Tokenizer tokenizer(read(input.substr(kTextSize)));
   const std::vector<Token> tokens = tokenizer.encode(text);
-  for (const Token token : tokens) expect(static_cast<size_t>(token) < tokenizer.size(), "a token is in the vocabulary");
+  for (const Token token : tokens)
+    expect(static_cast<size_t>(token) < tokenizer.size(), "a token is in the vocabulary");
   const std::string decoded = decode(tokenizer, tokens);
   expect(valid_utf8_length(decoded) == decoded.size(), "decoded text is UTF-8");
   for (const Token token : tokenizer.encode(text, {.add_special = false, .parse_special = false})) {

@@ -8,7 +8,9 @@ namespace {
 
 using Steps = std::vector<std::string>;
 
-Kernel nothing() { return {[](const Memory& /*memory*/, std::byte* /*scratch*/) {}}; }
+Kernel nothing() {
+  return {[](const Memory& /*memory*/, std::byte* /*scratch*/) {}};
+}
 
 /// On a device that takes every step that it is offered.
 class Compiler : public testing::Test {
@@ -27,7 +29,8 @@ class Compiler : public testing::Test {
   Tensor turned(const Tensor& y) const { return rope(y.reshape({2, 2, 32}), angles).reshape({2, 64}); }
 
   std::function<bool(const Step&)> accepts = [](const Step& /*step*/) { return true; };
-  Device device = device_that([this](const Step& step) { return accepts(step) ? std::optional(nothing()) : std::nullopt; });
+  Device device =
+      device_that([this](const Step& step) { return accepts(step) ? std::optional(nothing()) : std::nullopt; });
   Tensor x = input({2, 64});
   Tensor rows = input({2}, Type::I32);
   Rotation angles = {input({2, 16}), input({2, 16})};

@@ -25,10 +25,12 @@ Limits measure_limits(Context& context, Backend& backend) {
     check(cudaMemcpyAsync(to, first, bytes, cudaMemcpyDeviceToDevice, context.stream()), "copying");
   };
   const auto seconds = [&](int times, const auto& work) {
-    return least_seconds(kRounds, [&] {
-             for (int i = 0; i < times; ++i) work();
-             context.wait();
-           }) / times;
+    return least_seconds(kRounds,
+                         [&] {
+                           for (int i = 0; i < times; ++i) work();
+                           context.wait();
+                         }) /
+           times;
   };
   // A GPU multiplies zeros faster than it does real numbers. These are reasonable as F16, and in pairs as F32.
   std::vector<std::byte> numbers(1 << 20);
