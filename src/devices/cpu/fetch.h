@@ -15,4 +15,15 @@ inline void fetch(const void* first, int64_t bytes) {
   for (int64_t i = 0; i < bytes; i += kCacheLine) fetch(static_cast<const std::byte*>(first) + i);
 }
 
+/// Elements that a later loop will read. A loop that is busy with arithmetic fetches one for each of its own, since
+/// asking for many lines at once stalls it.
+struct Ahead {
+  const void* first = nullptr;
+  int64_t element_bytes = 0;
+
+  [[gnu::always_inline]] void fetch_at(int64_t index) const {
+    if (first != nullptr) fetch(static_cast<const std::byte*>(first) + index * element_bytes);
+  }
+};
+
 }  // namespace nybble::cpu

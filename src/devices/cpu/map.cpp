@@ -3,52 +3,82 @@
 
 #include "backend/axes.h"
 #include "devices/cpu/lower.h"
-#include "devices/cpu/vector/moves.h"
+#include "devices/cpu/streams.h"
 
 namespace nybble::cpu {
 namespace {
 
 // Whole blocks of every format, and long enough to hide the cost of choosing each link's function.
 constexpr int64_t kPiece = 1024;
-// The side of the squares in which a transposed input is turned. Memory needs runs this long, and the second cache
-// holds the square.
-constexpr int64_t kSquare = 256;
+// A transposed input is turned in tiles this many elements wide, and this many bytes tall. Memory needs runs this long
+// on both sides, and the second cache holds the tile.
+constexpr int64_t kTurnedWidth = 512;
+constexpr int64_t kTurnedBytes = 1024;
 
 /// The result, the source, and each link's other argument.
 using Operands = std::array<Operand, 2 + Map::kMaxLinks>;
 
-void map_piece(const Machine& machine, const Map& map, const Operands& operands, int64_t row, Range columns,
+/// Whether each row of `width` elements starts where the last one ends.
+bool has_joined_rows(const Operand& operand, int64_t width) {
+  return !is_quantized(operand.type) && operand.strides[2] == width * operand.strides[3];
+}
+
+/// As Machine::read, for the same columns of several rows, one after another.
+const float* read_rows(const Machine& machine, const Operand& input, Range rows, Range columns, float* buffer) {
+  const int64_t width = columns.size();
+  if (rows.size() == 1 || has_joined_rows(input, width))
+    return machine.read(input, input.row(0, 0, rows.first), {columns.first, columns.first + rows.size() * width},
+                        buffer);
+  for (int64_t i = 0; i < rows.size(); ++i)
+    machine.read_into(input, input.row(0, 0, rows.first + i), columns, buffer + i * width);
+  return buffer;
+}
+
+void copy_piece(const Machine& machine, const Operands& operands, int64_t row, Range columns, bool streams) {
+  const Operand& result = operands[0];
+  const Operand& source = operands[1];
+  const int64_t element = result.strides[3];
+  if (!streams || source.strides[3] != element)
+    return copy_columns(source, source.row(0, 0, row), result, result.row(0, 0, row), columns);
+  kernels<MoveKernels>(machine.isa)
+      .stream(source.row(0, 0, row) + columns.first * element, result.row(0, 0, row) + columns.first * element,
+              columns.size() * element);
+}
+
+/// A piece has several rows only if there are links, and the result's rows are joined.
+void map_piece(const Machine& machine, const Map& map, const Operands& operands, Range rows, Range columns,
                bool streams) {
   const Operand& result = operands[0];
   const Operand& source = operands[1];
-  std::byte* result_row = result.row(0, 0, row);
-  const auto stream = [&](const void* from) {
-    kernels<MoveKernels>(machine.isa)
-        .stream(from, result_row + columns.first * result.strides[3], columns.size() * result.strides[3]);
-  };
-  if (map.links.empty() && source.type == result.type) {
-    if (streams && source.strides[3] == result.strides[3])
-      return stream(source.row(0, 0, row) + columns.first * source.strides[3]);
-    return copy_columns(source, source.row(0, 0, row), result, result_row, columns);
-  }
+  if (map.links.empty() && source.type == result.type)
+    return copy_piece(machine, operands, rows.first, columns, streams);
+  std::byte* result_row = result.row(0, 0, rows.first);
+  const Range written{columns.first, columns.first + rows.size() * columns.size()};
 
   alignas(64) float buffer[kPiece];
   alignas(64) float other_buffer[kPiece];
-  float* last = streams ? buffer : Machine::place(result, result_row, columns, buffer);
-  const float* values = machine.read(source, source.row(0, 0, row), columns, map.links.empty() ? last : buffer);
+  float* last = Machine::place(result, result_row, written, buffer);
+  // The last link streams its own floats, if they are whole lines.
+  const bool link_streams = streams && last != buffer && !map.links.empty() &&
+                            (reinterpret_cast<uintptr_t>(last) | written.size() * sizeof(float)) % kCacheLine == 0;
+  if (streams && !link_streams) last = buffer;
+  Ahead ahead;
+  if (streams && source.strides[3] <= int64_t{sizeof(float)})
+    ahead = {source.row(0, 0, rows.first) + columns.first * source.strides[3] + kFetchAhead, source.strides[3]};
+  const float* values = read_rows(machine, source, rows, columns, map.links.empty() ? last : buffer);
   for (size_t i = 0; i < map.links.size(); ++i) {
     const Map::Link& link = map.links[i];
     const Operand& other = operands[2 + i];
-    const float* others = other ? machine.read(other, other.row(0, 0, row), columns, other_buffer) : nullptr;
-    float* next = i + 1 == map.links.size() ? last : buffer;
+    const float* others = other ? read_rows(machine, other, rows, columns, other_buffer) : nullptr;
+    const bool is_last = i + 1 == map.links.size();
+    float* next = is_last ? last : buffer;
     if (link.other_first) std::swap(values, others);
-    machine.functions.apply(link.scalar, values, others, next, columns.size());
+    machine.functions.apply_with({std::exchange(ahead, {}), is_last && link_streams}, link.scalar, values, others, next,
+                                 written.size());
     values = next;
   }
-  if (!streams) return machine.write(result, result_row, columns, values);
-  if (result.type == Type::F32) return stream(values);
-  machine.rows.narrow(result.type, values, reinterpret_cast<std::byte*>(other_buffer), columns.size());
-  stream(other_buffer);
+  if (!streams) return machine.write(result, result_row, written, values);
+  if (!link_streams) stream_columns(machine, result, result_row, written, values);
 }
 
 /// Cuts a Map's tensors into tiles, with as few and as long rows as they all allow.
@@ -69,10 +99,12 @@ class Tiles {
     if (!is_quantized(result.type()) && !is_quantized(map.source.type()) && sizes()[3] < 8 && sizes()[2] > sizes()[3])
       swap_axes(2, 3);
     find_transposed();
-    streams_ = is_float(result.type()) && result.node().bytes() >= kLeastStreamed &&
-               operands_[0].strides[3] == info(result.type()).block_bytes;
-    width_ = std::min(sizes()[3], transposed_ > 0 ? kSquare : kRowPieces * kPiece);
-    height_ = std::min(sizes()[2], transposed_ > 0 ? kSquare : ceil_div(kPiece, width_));
+    streams_ = is_streamed(operands_[0], result.shape().elements());
+    width_ = std::min(sizes()[3], transposed_ > 0 ? kTurnedWidth : kRowPieces * kPiece);
+    height_ = std::min(sizes()[2], transposed_ > 0 ? kTurnedBytes / operands_[transposed_].strides[2]
+                                                   : std::max<int64_t>(kPiece / width_, 1));
+    joins_rows_ = !map.links.empty() && width_ * height_ <= kPiece && has_joined_rows(operands_[0], width_) &&
+                  width_ == sizes()[3];
   }
 
   int64_t scratch_bytes() const { return transposed_ > 0 ? padded(height_ * turned_stride()) : 0; }
@@ -93,7 +125,7 @@ class Tiles {
         run_tile(machine, map, operands, at, piece(tile % across, width_, sizes()[3]),
                  scratch + thread * scratch_bytes());
       }
-      if (streams_) kernels<MoveKernels>(machine.isa).finish_streams();
+      finish_streams(machine, streams_);
     });
   }
 
@@ -112,10 +144,17 @@ class Tiles {
       if (operand)
         operand.data = row_at(operand, top) + columns.first / info(operand.type).block_size * operand.strides[3];
     }
+    const Operand unturned = tile[transposed_];
     if (transposed_ > 0) turn(machine, tile[transposed_], rows, columns.size(), scratch);
+    if (joins_rows_) return map_piece(machine, map, tile, {0, rows}, {0, columns.size()}, streams_);
     for (int64_t row = 0; row < rows; ++row) {
+      // Reading the next tile goes on while this one is written.
+      if (transposed_ > 0 && streams_) {
+        for (int64_t i = row * width_ / rows; i < (row + 1) * width_ / rows; ++i)
+          fetch(unturned.data + (width_ + i) * unturned.strides[3], rows * unturned.strides[2]);
+      }
       for (int64_t i = 0; i * kPiece < columns.size(); ++i)
-        map_piece(machine, map, tile, row, piece(i, kPiece, columns.size()), streams_);
+        map_piece(machine, map, tile, {row, row + 1}, piece(i, kPiece, columns.size()), streams_);
     }
   }
 
@@ -152,6 +191,7 @@ class Tiles {
   Operands operands_;            ///< Without their addresses.
   size_t transposed_ = 0;        ///< Zero if no input is.
   bool streams_ = false;
+  bool joins_rows_ = false;  ///< Whether a tile's rows are so short that they make one piece.
   int64_t width_ = 0;
   int64_t height_ = 0;
 };

@@ -1,7 +1,7 @@
 #include "devices/cpu/norm.h"
 
 #include "devices/cpu/lower.h"
-#include "devices/cpu/vector/moves.h"
+#include "devices/cpu/streams.h"
 
 namespace nybble::cpu {
 
@@ -18,7 +18,7 @@ Kernel lower(Machine& machine, const Norm& op, const Step& step) {
         float* to = y.as<float>() + row * width;
         machine.rows.normalize(how, machine.read(x, row_at(x, row_index(x.sizes, row)), {0, width}, to), to, width);
       }
-      if (how.streams) kernels<MoveKernels>(machine.isa).finish_streams();
+      finish_streams(machine, how.streams);
     });
   }};
 }

@@ -1,10 +1,10 @@
 // The rearranging family. A task takes some columns of many rows, so it works out once where those columns come from.
 #include "graph/ops/rearrange.h"
 
-#include <cstring>
 #include <numeric>
 
 #include "devices/cpu/lower.h"
+#include "devices/cpu/streams.h"
 
 namespace nybble::cpu {
 namespace {
@@ -15,6 +15,8 @@ constexpr int64_t kTabled = 1024;
 constexpr int64_t kUntabled = 65536;
 // A shorter row goes faster through a table than through memcpy.
 constexpr int64_t kLeastRun = 32;
+// The lines at the ends of a run go through the caches, so only rows of many lines gain from going past them.
+constexpr int64_t kLeastStreamedRow = 512;
 
 /// Whether rows are made of long stretches of consecutive elements.
 bool has_runs(const IndexMap& map, const Operand& source) {
@@ -31,8 +33,14 @@ void step_on(Axes& digits, const IndexMap& map, int64_t Slide::* count) {
 template <class Element>
 class Mover {
  public:
-  Mover(const Rearrange& op, const Operand& source, const Operand& result, Range columns)
-      : map_(op.map), source_(source), result_(result.as<Element>()), fill_(op.fill), columns_(columns) {}
+  /// With `streams`, runs and fills are written past the caches.
+  Mover(const Rearrange& op, const Operand& source, const Operand& result, Range columns, const MoveKernels* streams)
+      : map_(op.map),
+        source_(source),
+        result_(result.as<Element>()),
+        fill_(op.fill),
+        columns_(columns),
+        streams_(streams) {}
 
   void move(Range rows) const {
     if (!map_.keeps_rows()) return move_windows(rows);
@@ -53,6 +61,21 @@ class Mover {
  private:
   static Element element_at(const std::byte* address) { return *reinterpret_cast<const Element*>(address); }
 
+  void fill(Element* to, int64_t count) const {
+    if (streams_ == nullptr) return void(std::fill_n(to, count, fill_));
+    if (count > 0)
+      streams_->stream_word(fill_ * (sizeof(Element) == 2 ? 0x10001U : 1), reinterpret_cast<std::byte*>(to),
+                            count * sizeof(Element));
+  }
+
+  void copy_run(const Element* from, Element* to, int64_t count) const {
+    if (streams_ == nullptr) return void(std::copy_n(from, count, to));
+    // The next row's run most likely starts in the same column, where the hardware would not look.
+    fetch(reinterpret_cast<const std::byte*>(from) + source_.strides[2],
+          std::min<int64_t>(count * sizeof(Element), kFetchAhead));
+    streams_->stream(from, reinterpret_cast<std::byte*>(to), count * sizeof(Element));
+  }
+
   /// Fills what lies outside the source's rows or the triangle, and leaves the rest to `copy`.
   template <class Copy>
   void move_rows(Range rows, const Copy& copy) const {
@@ -63,9 +86,9 @@ class Mover {
       const int64_t first = std::clamp(place[2] + map_.lowest, columns_.first, columns_.end);
       const int64_t end =
           start == IndexMap::kFill ? first : std::clamp(place[2] + map_.highest + 1, first, columns_.end);
-      std::fill(to + columns_.first, to + first, fill_);
+      fill(to + columns_.first, first - columns_.first);
       if (first < end) copy(source_.data + start, to, {first, end});
-      std::fill(to + end, to + columns_.end, fill_);
+      fill(to + end, columns_.end - end);
     }
   }
 
@@ -76,13 +99,13 @@ class Mover {
       const auto* from = reinterpret_cast<const Element*>(row);
       if (index == IndexMap::kFill) {
         count = (i < along.padding ? std::min(along.padding, kept.end) : kept.end) - i;
-        std::fill_n(to + i, count, fill_);
+        fill(to + i, count);
       } else if (map_.edge == Edge::kReflect && map_.source_index(3, 0, i + 1) < index) {
         count = std::min(index, kept.end - i);
         std::reverse_copy(from + index + 1 - count, from + index + 1, to + i);
       } else {
         count = std::min(along.size - index, kept.end - i);
-        std::memcpy(to + i, from + index, count * sizeof(Element));
+        copy_run(from + index, to + i, count);
       }
     }
   }
@@ -133,6 +156,7 @@ class Mover {
   Element* result_;
   Element fill_;
   Range columns_;
+  const MoveKernels* streams_;
 };
 
 }  // namespace
@@ -143,9 +167,16 @@ Kernel lower(Machine& machine, const Rearrange& op, const Step& step) {
     const Operand from = memory[op.source];
     const Operand to = memory[result];
     const int64_t width = has_runs(op.map, from) ? kUntabled : kTabled;
+    const bool is_large =
+        has_runs(op.map, from) && op.map.slides[3].size >= kLeastStreamedRow && result.node().bytes() >= kLeastStreamed;
+    const MoveKernels* streams = is_large ? &kernels<MoveKernels>(machine.isa) : nullptr;
     machine.for_tiles(op.map.rows(), op.map.columns(), width, [&](Range rows, Range columns, int /*thread*/) {
-      if (info(to.type).block_bytes == 2) return Mover<uint16_t>(op, from, to, columns).move(rows);
-      Mover<uint32_t>(op, from, to, columns).move(rows);
+      if (info(to.type).block_bytes == 2) {
+        Mover<uint16_t>(op, from, to, columns, streams).move(rows);
+      } else {
+        Mover<uint32_t>(op, from, to, columns, streams).move(rows);
+      }
+      finish_streams(machine, is_large);
     });
   }};
 }

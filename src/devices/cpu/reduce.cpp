@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "devices/cpu/lower.h"
-#include "devices/cpu/vector/moves.h"
+#include "devices/cpu/streams.h"
 #include "devices/cpu/vector/reductions.h"
 #include "graph/ops/scalar.h"
 
@@ -103,23 +103,27 @@ void reduce_narrow(Machine& machine, const Reduce& op, const Operand& x, const O
                    sizeof columns[0]);
     if (op.kind == Kind::kArgmax)
       return kernels<ReductionKernels>(machine.isa)
-          .argmax_down(columns[0], static_cast<int>(width), result.as<int32_t>() + rows.first, rows.size());
+          .argmax_down(columns[0], static_cast<int>(width), result.as<int32_t>() + rows.first, rows.size(),
+                       {x.as<float>() + rows.end * width, sizeof(float)});
     for (int64_t i = 1; i < width; ++i) machine.rows.add_scaled(columns[i], 1, columns[0], rows.size());
     machine.functions.apply({Function::kScale, {op.factor}}, columns[0], nullptr, result.as<float>() + rows.first,
                             rows.size());
   });
 }
 
-/// Long rows go a wave of pieces at a time: first their sums, and then, while the caches hold them, their running sums.
-void scan_in_waves(Machine& machine, const Pieces& pieces, const float* x, float* y) {
+/// Long rows go a wave of pieces at a time: first their sums, and then, while the caches hold them, their running sums,
+/// during which the next wave is fetched.
+void scan_in_waves(Machine& machine, const Pieces& pieces, const float* x, float* y, bool streams) {
   constexpr int64_t kWave = 256;
   std::array<float, kWave> starts{};
   double carried = 0;
   for (int64_t first = 0; first < pieces.count(); first += kWave) {
     const int64_t count = std::min(kWave, pieces.count() - first);
     const auto for_each_piece = [&](const auto& action) {
-      machine.for_each(count, kPiece,
-                       [&](int64_t i, int /*thread*/) { action(starts[i], pieces.elements(first + i)); });
+      machine.for_ranges(count, kPiece, [&](Range some, int /*thread*/) {
+        for (int64_t i = some.first; i < some.end; ++i) action(starts[i], pieces.elements(first + i));
+        finish_streams(machine, streams);
+      });
     };
     for_each_piece([&](float& sum, Range part) { sum = machine.rows.sum(x + part.first, part.size()); });
     for (int64_t i = 0; i < count; ++i) {
@@ -127,7 +131,9 @@ void scan_in_waves(Machine& machine, const Pieces& pieces, const float* x, float
       carried += std::exchange(starts[i], static_cast<float>(carried));
     }
     for_each_piece([&](float start, Range part) {
-      kernels<ReductionKernels>(machine.isa).running_sums(x + part.first, start, y + part.first, part.size());
+      kernels<ReductionKernels>(machine.isa)
+          .running_sums(x + part.first, start, y + part.first, part.size(), streams,
+                        {x + part.first + kWave * kPiece, sizeof(float)});
     });
   }
 }
@@ -162,10 +168,16 @@ Kernel lower(Machine& machine, const Scan& op, const Step& step) {
     const Pieces pieces(op.x.shape());
     const float* x = memory[op.x].as<float>();
     auto* y = memory[result].as<float>();
-    if (pieces.in_row > 1) return scan_in_waves(machine, pieces, x, y);
-    const auto running_sums = kernels<ReductionKernels>(machine.isa).running_sums;
-    machine.for_each(pieces.rows, pieces.width, [&](int64_t row, int /*thread*/) {
-      running_sums(x + row * pieces.width, 0, y + row * pieces.width, pieces.width);
+    // No line may be written partly past the caches and partly through them.
+    const int64_t row_bytes = pieces.width * int64_t{sizeof(float)};
+    const bool streams =
+        result.node().bytes() >= kLeastStreamed && (row_bytes % kCacheLine == 0 || kCacheLine % row_bytes == 0);
+    if (pieces.in_row > 1) return scan_in_waves(machine, pieces, x, y, streams);
+    machine.for_ranges(pieces.rows, pieces.width, [&](Range rows, int /*thread*/) {
+      const int64_t first = rows.first * pieces.width;
+      kernels<ReductionKernels>(machine.isa)
+          .running_sums_of_rows(x + first, y + first, rows.size(), pieces.width, streams);
+      finish_streams(machine, streams);
     });
   }};
 }

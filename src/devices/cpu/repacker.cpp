@@ -140,21 +140,42 @@ void Repacker::pack(const std::byte* from, int64_t stride, int rows, int64_t blo
 }
 
 void Repacker::unpack(const std::byte* panel, int panel_rows, int row, int64_t blocks, std::byte* to) const {
-  for (int64_t block = 0; block < blocks; ++block, to += info(type_).block_bytes) {
-    uint32_t packed[kMostWords] = {};
-    std::memcpy(reinterpret_cast<std::byte*>(packed + 1) - short_bytes_, panel + short_bytes_ * row, short_bytes_);
-    panel += short_bytes_ * panel_rows;
-    for (int i = 1; i < words_; ++i, panel += 4 * panel_rows) std::memcpy(&packed[i], panel + 4 * row, 4);
-    uint32_t file[kMostWords] = {};
-    for (const Move move : moves_)
-      file[move.file_word] |=
-          std::rotr((packed[move.packed_word] ^ flips_[move.packed_word]) & move.mask, move.rotation);
-    if (type_ == Type::TQ1_0) {
-      convert_ternary<formats::TQ2_0, formats::TQ1_0>(reinterpret_cast<const std::byte*>(file), to);
-    } else {
-      std::memcpy(to, file, file_bytes_);
+  // Here each move serves this many of the row's blocks at once.
+  constexpr int kBatch = 16;
+  const int stored_bytes = info(type_).block_bytes;
+  vectorized([=, words = words_, short_bytes = short_bytes_, file_bytes = file_bytes_, this] {
+    const std::byte* from = panel;
+    uint32_t packed[kMostWords][kBatch];
+    uint32_t file[kMostWords][kBatch];
+    std::memset(packed, 0, words * sizeof packed[0]);
+    for (int64_t first = 0; first < blocks; first += kBatch) {
+      const int64_t count = std::min<int64_t>(blocks - first, kBatch);
+      for (int block = 0; block < count; ++block) {
+        // Whole words follow, and the shift drops what is read beyond the short one.
+        uint32_t word = 0;
+        std::memcpy(&word, from + short_bytes * row, 4);
+        packed[0][block] = uint64_t{word} << (32 - 8 * short_bytes);
+        from += short_bytes * panel_rows;
+        for (int i = 1; i < words; ++i, from += 4 * panel_rows) std::memcpy(&packed[i][block], from + 4 * row, 4);
+      }
+      std::memset(file, 0, (file_bytes / 4 + 1) * sizeof file[0]);
+      for (const Move move : moves_) {
+        const uint32_t flip = flips_[move.packed_word];
+        for (int block = 0; block < kBatch; ++block)
+          file[move.file_word][block] |= std::rotr((packed[move.packed_word][block] ^ flip) & move.mask, move.rotation);
+      }
+      for (int block = 0; block < count; ++block) {
+        std::byte* stored = to + (first + block) * stored_bytes;
+        std::byte widened[formats::TQ2_0::kBytes];
+        std::byte* bytes = type_ == Type::TQ1_0 ? widened : stored;
+        for (int i = 0; i < file_bytes / 4; ++i) std::memcpy(bytes + 4 * i, &file[i][block], 4);
+        const uint64_t last = uint64_t{file[file_bytes / 4][block]} << 32 | file[file_bytes / 4 - 1][block];
+        const uint32_t end = last >> file_bytes % 4 * 8;
+        std::memcpy(bytes + file_bytes - 4, &end, 4);
+        if (type_ == Type::TQ1_0) convert_ternary<formats::TQ2_0, formats::TQ1_0>(widened, stored);
+      }
     }
-  }
+  });
 }
 
 }  // namespace nybble::cpu

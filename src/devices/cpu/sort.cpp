@@ -25,18 +25,37 @@ void radix_sort(std::span<uint64_t> ranks, std::span<uint64_t> spare) {
   }
 }
 
+// Long enough to hide the cost of finding its greatest key, and short enough to be read again.
+constexpr int64_t kStretch = 512;
+
 /// Leaves the ranks of the `count` greatest at the start of `kept`. Whenever that fills up, it is cut down to the best
-/// so far, and the last of those sets a bar that vectors skip ahead to.
-void sift(const ReductionKernels& loops, std::span<const float> row, int64_t count, std::span<uint64_t> kept) {
-  auto end = kept.begin();
+/// so far, and the last of those sets a bar that vectors skip ahead to. The first bar comes from the stretches'
+/// greatest keys, which `tops` has room for twice, and few stretches have anything that passes it.
+void sift(const ReductionKernels& loops, std::span<const float> row, int64_t count, std::span<uint64_t> kept,
+          std::span<uint64_t> tops) {
+  const int64_t stretches = std::ssize(tops) / 2;
+  for (int64_t i = 0; i < stretches; ++i) {
+    const Range part = piece(i, kStretch, std::ssize(row));
+    tops[i] = tops[stretches + i] = loops.greatest(&row[part.first], part.size()).key;
+  }
   uint32_t bar = 0;
-  const auto next = [&](int64_t i) { return i + loops.first_above(row.data() + i, std::ssize(row) - i, bar); };
-  for (int64_t i = 0; i < std::ssize(row); i = next(i + 1)) {
-    *end++ = Sort::rank(row[i], i, true);
-    if (end < kept.end()) continue;
-    std::nth_element(kept.begin(), kept.begin() + count - 1, end);
-    end = kept.begin() + count;
-    bar = sort_key(row[static_cast<uint32_t>(end[-1])]);
+  if (stretches >= count) {
+    std::nth_element(tops.begin() + stretches, tops.end() - count, tops.end());
+    bar = tops.end()[-count] - 1;
+  }
+
+  auto end = kept.begin();
+  for (int64_t stretch = 0; stretch < stretches; ++stretch) {
+    if (tops[stretch] <= bar) continue;
+    const Range part = piece(stretch, kStretch, std::ssize(row));
+    const auto next = [&](int64_t i) { return i + loops.first_above(row.data() + i, part.end - i, bar); };
+    for (int64_t i = next(part.first); i < part.end; i = next(i + 1)) {
+      *end++ = Sort::rank(row[i], i, true);
+      if (end < kept.end()) continue;
+      std::nth_element(kept.begin(), kept.begin() + count - 1, end);
+      end = kept.begin() + count;
+      bar = sort_key(row[static_cast<uint32_t>(end[-1])]);
+    }
   }
   std::sort(kept.begin(), end);
 }
@@ -44,16 +63,18 @@ void sift(const ReductionKernels& loops, std::span<const float> row, int64_t cou
 bool is_short(const Sort& op) { return op.x.shape()[-1] <= ReductionKernels::kShortRow; }
 bool wants_few(const Sort& op) { return op.descending && op.count * 32 <= op.x.shape()[-1]; }
 
+int64_t ranks_kept(const Sort& op) { return 2 * op.count + 16; }
+
 int64_t ranks_needed(const Sort& op) {
   if (is_short(op)) return 0;
-  return wants_few(op) ? 2 * op.count + 16 : 2 * op.x.shape()[-1];
+  return wants_few(op) ? ranks_kept(op) + 2 * ceil_div(op.x.shape()[-1], kStretch) : 2 * op.x.shape()[-1];
 }
 
 void sort_row(const ReductionKernels& loops, const Sort& op, std::span<const float> row, std::span<uint64_t> ranks,
               int32_t* indices) {
   if (is_short(op)) return loops.sort_short(row.data(), row.size(), op.descending, indices, op.count);
   if (wants_few(op)) {
-    sift(loops, row, op.count, ranks);
+    sift(loops, row, op.count, ranks.first(ranks_kept(op)), ranks.subspan(ranks_kept(op)));
   } else {
     for (size_t i = 0; i < row.size(); ++i) ranks[i] = Sort::rank(row[i], i, op.descending);
     radix_sort(ranks.first(row.size()), ranks.last(row.size()));

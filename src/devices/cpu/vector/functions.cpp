@@ -28,7 +28,25 @@ HWY_INLINE Floats round(Floats x) { return hn::Trunc(x + hn::CopySignToAbs(splat
 // Past this, e to the power of x is infinite.
 constexpr float kLargestExponent = 89;
 HWY_INLINE Floats exp(Floats x) { return hn::IfThenElse(hn::IsNaN(x), x, hn::Exp(kF32, at_most(x, kLargestExponent))); }
-HWY_INLINE Floats expm1(Floats x) { return hn::Expm1(kF32, at_most(x, kLargestExponent)); }
+
+HWY_INLINE Floats expm1(Floats x) {
+  // Below this, the result is minus one.
+  constexpr float kLeastExponent = -20;
+  const Floats held = at_least(at_most(x, kLargestExponent), kLeastExponent);
+  // As in exp_of_negative, but for half of the power of two, which is finite up to the largest exponent.
+  const Floats rounder = splat(0x1.8p23F + 126);
+  const Floats rounded = hn::MulAdd(held, splat(1.44269504F), rounder);
+  const Floats power = rounded - rounder;
+  const Floats rest = hn::NegMulAdd(power, splat(1.42860682e-6F), hn::NegMulAdd(power, splat(0x1.62e4p-1F), held));
+  const Floats half = hn::BitCast(kF32, hn::ShiftLeft<23>(hn::BitCast(kU32, rounded)));
+  // Taylor's series is good to 2e-8. Taking its terms in pairs shortens the chain of dependent steps.
+  const auto pair = [rest](float even, float odd) NYBBLE_INLINE { return hn::MulAdd(rest, splat(odd), splat(even)); };
+  const Floats square = rest * rest;
+  const Floats tail = hn::MulAdd(hn::MulAdd(pair(1.F / 720, 1.F / 5040), square, pair(1.F / 24, 1.F / 120)), square,
+                                 pair(1.F / 2, 1.F / 6));
+  const Floats halved = hn::MulAdd(hn::MulAdd(tail, square, rest), half, half - splat(0.5F));
+  return hn::IfThenElse(hn::Abs(x) < splat(0x1p-24F), x, halved + halved);
+}
 
 HWY_INLINE Floats log(Floats x) {
   const Floats infinity = hn::Inf(kF32);
@@ -94,19 +112,23 @@ HWY_INLINE Floats wave(const Scalar& scalar, Floats x, Floats near) {
   return load(values);
 }
 
-HWY_NOINLINE void apply_to_vectors(const Scalar& scalar, const float* xs, const float* ys, float* result,
-                                   int64_t count) {
+HWY_NOINLINE void apply_to_vectors(const FunctionKernels::Traffic& traffic, const Scalar& scalar, const float* xs,
+                                   const float* ys, float* result, int64_t count) {
   const float a = scalar.constants[0];
   const float b = scalar.constants[1];
   const float c = scalar.constants[2];
   const float d = scalar.constants[3];
+  const auto put = [result, ahead = traffic.ahead, streams = traffic.streams](Floats values, int64_t i) NYBBLE_INLINE {
+    ahead.fetch_at(i);
+    streams ? hn::Stream(values, kF32, result + i) : store(values, result + i);
+  };
   // NOLINTBEGIN(bugprone-macro-parentheses)
 #define NYBBLE_CASE(function, expression)             \
   case Function::function:                            \
     for (int64_t i = 0; i < count; i += kLanes) {     \
       const Floats x = load(xs + i);                  \
       [[maybe_unused]] const Floats y = load(ys + i); \
-      store(expression, result + i);                  \
+      put(expression, i);                             \
     }                                                 \
     return
   // NOLINTEND(bugprone-macro-parentheses)
@@ -150,19 +172,24 @@ HWY_NOINLINE void apply_to_vectors(const Scalar& scalar, const float* xs, const 
 #undef NYBBLE_CASE
 }
 
-void apply(const Scalar& scalar, const float* x, const float* y, float* result, int64_t count) {
+void apply_with(const FunctionKernels::Traffic& traffic, const Scalar& scalar, const float* x, const float* y,
+                float* result, int64_t count) {
   if (y == nullptr) y = x;
   const int64_t whole = count - count % kLanes;
-  apply_to_vectors(scalar, x, y, result, whole);
+  apply_to_vectors(traffic, scalar, x, y, result, whole);
   if (whole == count) return;
   float rest[2][kLanes] = {};
   std::copy(x + whole, x + count, rest[0]);
   std::copy(y + whole, y + count, rest[1]);
-  apply_to_vectors(scalar, rest[0], rest[1], rest[0], kLanes);
+  apply_to_vectors({}, scalar, rest[0], rest[1], rest[0], kLanes);
   std::copy_n(rest[0], count - whole, result + whole);
 }
 
-constexpr FunctionKernels kKernels{apply};
+void apply(const Scalar& scalar, const float* x, const float* y, float* result, int64_t count) {
+  apply_with({}, scalar, x, y, result, count);
+}
+
+constexpr FunctionKernels kKernels{apply, apply_with};
 
 }  // namespace
 }  // namespace nybble::cpu::HWY_NAMESPACE

@@ -83,15 +83,27 @@ void transpose(const MoveKernels::Matrix& from, void* to, int64_t to_stride) {
                                                                               to_stride);
 }
 
-void stream(const void* from, std::byte* to, int64_t bytes) {
-  constexpr int64_t kLine = 64;
-  const auto* source = static_cast<const uint8_t*>(from);
+constexpr int64_t kLine = 64;
+
+/// `source(i)` is the address of what goes to byte i and on to the end of its line.
+template <class Source>
+HWY_INLINE void stream_from(const Source& source, std::byte* to, int64_t bytes) {
   const int64_t head = HWY_MIN(-reinterpret_cast<intptr_t>(to) & (kLine - 1), bytes);
   const int64_t end = bytes - (bytes - head) % kLine;
-  if (head > 0) std::memcpy(to, source, head);
+  if (head > 0) std::memcpy(to, source(0), head);
   for (int64_t i = head; i < end; i += sizeof(Bytes))
-    hn::Stream(hn::LoadU(kU8, source + i), kU8, reinterpret_cast<uint8_t*>(to + i));
-  if (end < bytes) std::memcpy(to + end, source + end, bytes - end);
+    hn::Stream(hn::LoadU(kU8, source(i)), kU8, reinterpret_cast<uint8_t*>(to + i));
+  if (end < bytes) std::memcpy(to + end, source(end), bytes - end);
+}
+
+void stream(const void* from, std::byte* to, int64_t bytes) {
+  stream_from([from](int64_t i) { return static_cast<const uint8_t*>(from) + i; }, to, bytes);
+}
+
+void stream_word(uint32_t word, std::byte* to, int64_t bytes) {
+  uint32_t line[kLine / sizeof word];
+  for (uint32_t& copy : line) copy = word;
+  stream_from([&line](int64_t /*i*/) { return reinterpret_cast<const uint8_t*>(line); }, to, bytes);
 }
 
 // It takes a vector's worth of blocks at a time, so that one division serves them all.
@@ -103,6 +115,7 @@ void round_to_bytes(const float* weights, int64_t count, std::byte* blocks) {
     const int some = HWY_MIN(left, kLanes);
     float scales[kLanes] = {};
     for (int block = 0; block < some; ++block) {
+      prefetch(blocks + (kLanes + block) * Format::kBytes);
       // As integers, so that NaN is the greatest.
       Ints most = hn::Zero(kI32);
       NYBBLE_EACH(v, kVectors)
@@ -129,7 +142,7 @@ void round_to_bytes(const float* weights, int64_t count, std::byte* blocks) {
   }
 }
 
-constexpr MoveKernels kKernels{transpose, stream, hwy::FlushStream, round_to_bytes};
+constexpr MoveKernels kKernels{transpose, stream, stream_word, hwy::FlushStream, round_to_bytes};
 
 }  // namespace
 }  // namespace nybble::cpu::HWY_NAMESPACE

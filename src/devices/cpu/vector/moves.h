@@ -22,6 +22,8 @@ struct MoveKernels {
 
   /// Copies past the caches, which spares reading what is written over. Other threads see it after `finish_streams`.
   void (*stream)(const void* from, std::byte* to, int64_t bytes);
+  /// The same for copies of a word. Where `to` or `bytes` is no multiple of four, the word's halves are equal.
+  void (*stream_word)(uint32_t word, std::byte* to, int64_t bytes);
   void (*finish_streams)();
 
   /// The same bytes as `formats::round_blocks` gives for Q8_0, the commonest format of caches, in a quarter of the

@@ -1,5 +1,6 @@
 #include "devices/cpu/vector/reductions.h"
 
+#include <algorithm>
 #include <limits>
 
 #include "devices/cpu/vector/partial.h"
@@ -27,16 +28,46 @@ int64_t count_equal(const int32_t* a, const int32_t* b, int64_t count) {
   return equal;
 }
 
-void running_sums(const float* x, float start, float* y, int64_t count) {
+/// Stores past the caches if that is wanted and the vector is whole and aligned.
+template <class Lanes>
+HWY_INLINE void put(Lanes lanes, Floats values, float* to, bool streams) {
+  if (std::is_same_v<Lanes, AllLanes> && streams && hn::IsAligned(kF32, to)) return hn::Stream(values, kF32, to);
+  lanes.store(values, to);
+}
+
+void running_sums(const float* x, float start, float* y, int64_t count, bool streams, Ahead ahead) {
   // The start joins last, so that its size does not round the sums that are carried on.
   Floats carried = splat(0);
   for_each_vector(count, [&](int64_t i, auto lanes) NYBBLE_INLINE {
+    ahead.fetch_at(i);
     Floats sums = lanes.load(x + i);
 #pragma GCC unroll 8
     for (int distance = 1; distance < kLanes; distance *= 2) sums += hn::SlideUpLanes(kF32, sums, distance);
-    lanes.store(sums + carried + splat(start), y + i);
+    put(lanes, sums + carried + splat(start), y + i, streams);
     carried += hn::BroadcastLane<kLanes - 1>(sums);
   });
+}
+
+void running_sums_of_rows(const float* x, float* y, int64_t rows, int64_t width, bool streams) {
+  if (width > kLanes) {
+    for (int64_t row = 0; row < rows; ++row) running_sums(x + row * width, 0, y + row * width, width, streams, {});
+    return;
+  }
+  // A vector takes as many rows as fit, and no lane adds what comes before its own row.
+  float places[kLanes];
+  for (int i = 0; i < kLanes; ++i) places[i] = static_cast<float>(i % static_cast<int>(width));
+  const Floats place = load(places);
+  const int64_t step = kLanes / width * width;
+  for (int64_t first = 0; first < rows * width; first += step) {
+    for_each_vector(HWY_MIN(step, rows * width - first), [&](int64_t /*zero*/, auto lanes) NYBBLE_INLINE {
+      Floats sums = lanes.load(x + first);
+#pragma GCC unroll 8
+      for (int distance = 1; distance < kLanes; distance *= 2)
+        sums +=
+            hn::IfThenElseZero(place >= splat(static_cast<float>(distance)), hn::SlideUpLanes(kF32, sums, distance));
+      put(lanes, sums, y + first, streams);
+    });
+  }
 }
 
 /// The greatest key that each lane has been shown, and where it first was.
@@ -68,49 +99,80 @@ int64_t first_above(const float* x, int64_t count, uint32_t key) {
   return lane < 0 ? count : HWY_MIN(i + lane, count);
 }
 
-void argmax_down(const float* x, int rows, int32_t* indices, int64_t count) {
+void argmax_down(const float* x, int rows, int32_t* indices, int64_t count, Ahead ahead) {
   for_each_vector(count, [&](int64_t i, auto lanes) NYBBLE_INLINE {
     Leaders leaders{hn::Set(kI32, INT32_MIN), hn::Zero(kI32)};
-    for (int64_t row = 0; row < rows; ++row) leaders.show(lanes.load(x + row * ReductionKernels::kTurned + i), row);
+    for (int64_t row = 0; row < rows; ++row) {
+      ahead.fetch_at(i * rows + row * kLanes);
+      leaders.show(lanes.load(x + row * ReductionKernels::kTurned + i), row);
+    }
     hn::StoreN(leaders.places, kI32, indices + i, count - i);
   });
 }
 
+/// Drops keys that cannot be among the `wanted` least, with their origins, and tells how many are left. Each lane's
+/// least is another element, so the wanted-th of those is a bar that enough of them pass.
+HWY_INLINE int keep_candidates(int32_t* keys, int32_t* origins, int count, int wanted) {
+  Ints least = hn::Load(kI32, keys);
+  for (int i = kLanes; i + kLanes <= count; i += kLanes) least = hn::Min(least, hn::Load(kI32, keys + i));
+  HWY_ALIGN int32_t leaders[kLanes];
+  hn::Store(least, kI32, leaders);
+  Ints before = hn::Zero(kI32);
+  for (const int32_t leader : leaders) before -= hn::VecFromMask(kI32, hn::Set(kI32, leader) < least);
+  const Ints bar =
+      hn::MaxOfLanes(kI32, hn::IfThenElse(before < hn::Set(kI32, wanted), least, hn::Set(kI32, INT32_MIN)));
+  size_t kept = 0;
+  for (int i = 0; i < count; i += kLanes) {
+    const Ints some = hn::Load(kI32, keys + i);
+    const auto passes = hn::AndNot(some > bar, hn::FirstN(kI32, HWY_MIN(count - i, kLanes)));
+    hn::StoreU(hn::Compress(some, passes), kI32, keys + kept);
+    hn::StoreU(hn::Compress(hn::Iota(kI32, i), passes), kI32, origins + kept);
+    kept += hn::CountTrue(kI32, passes);
+  }
+  return static_cast<int>(kept);
+}
+
 /// An element's place in the order is the number of those that come before it.
 void sort_short(const float* x, int count, bool descending, int32_t* indices, int wanted) {
-  HWY_ALIGN int32_t keys[ReductionKernels::kShortRow];
+  HWY_ALIGN int32_t keys[ReductionKernels::kShortRow + kLanes];
+  HWY_ALIGN int32_t origins[ReductionKernels::kShortRow];
+  int32_t order[ReductionKernels::kShortRow];
   for_each_vector(count, [&](int64_t i, auto lanes) NYBBLE_INLINE {
     hn::Store(signed_keys(lanes.load(x + i)) ^ hn::Set(kI32, descending ? -1 : 0), kI32, keys + i);
+    hn::Store(hn::Iota(kI32, i), kI32, origins + i);
   });
+  if (wanted <= kLanes && count > kLanes) count = keep_candidates(keys, origins, count, wanted);
+  // Keys that come last fill the last vector, so that no loop ends at a place that is hard to predict.
+  hn::StoreU(hn::Set(kI32, INT32_MAX), kI32, keys + count);
   for (int first = 0; first < count; first += kLanes) {
-    const int end = HWY_MIN(first + kLanes, count);
+    const int end = first + kLanes;
     const Ints own = hn::Load(kI32, keys + first);
     // Take the order to be right already, and correct that for each pair that is the wrong way round.
     Ints places = hn::Iota(kI32, first);
     const auto above = [&](int other) NYBBLE_INLINE { return hn::VecFromMask(kI32, hn::Set(kI32, keys[other]) > own); };
     const auto below = [&](int other) NYBBLE_INLINE { return hn::VecFromMask(kI32, hn::Set(kI32, keys[other]) < own); };
     for (int other = 0; other < first; ++other) places += above(other);
-    for (int other = first; other < end; ++other) {
-      const auto is_earlier = hn::Set(kI32, other) < hn::Iota(kI32, first);
-      places += hn::IfThenElse(is_earlier, above(other), hn::Neg(below(other)));
+    NYBBLE_EACH(lane, kLanes) {
+      const auto is_earlier = hn::Set(kI32, lane) < hn::Iota(kI32, 0);
+      places += hn::IfThenElse(is_earlier, above(first + lane), hn::Neg(below(first + lane)));
     }
     for (int other = end; other < count; ++other) places -= below(other);
 
     HWY_ALIGN int32_t found[kLanes];
     hn::Store(places, kI32, found);
-    for (int i = first; i < end; ++i) {
-      if (found[i - first] < wanted) indices[found[i - first]] = i;
-    }
+    for (int i = first; i < end; ++i) order[found[i - first]] = origins[i];
   }
+  std::copy_n(order, wanted, indices);
 }
 
-void softmax(const ReductionKernels::Scores& scores, const float* x, float* y, int64_t count) {
+void softmax(const ReductionKernels::Scores& scores, const float* x, float* work, float* y, int64_t count) {
+  const bool streams = work != y;
   const ReductionKernels::Scores given = scores;
   Floats tops = splat(given.sink);
   for_each_vector(count, [&](int64_t i, auto lanes) NYBBLE_INLINE {
     Floats score = lanes.load(x + i) * splat(given.scale);
     if (given.mask != nullptr) score = hn::MulAdd(lanes.load(given.mask + i), splat(given.slope), score);
-    lanes.store(score, y + i);
+    lanes.store(score, work + i);
     tops = hn::Max(tops, lanes.keep_or(kHidden, score));
   });
   const float highest = hn::ReduceMax(kF32, tops);
@@ -123,18 +185,21 @@ void softmax(const ReductionKernels::Scores& scores, const float* x, float* y, i
     Floats sums = splat(0);
     for_each_vector(HWY_MIN(count - first, kPiece), [&](int64_t i, auto lanes) NYBBLE_INLINE {
       prefetch_next_row(x + first + i, count);
-      prefetch_next_row(y + first + i, count);
-      const Floats shares = exp_of_negative(lanes.load_or(kHidden, y + first + i) - top);
-      lanes.store(shares, y + first + i);
+      given.next_mask.fetch_at(first + i);
+      if (!streams) prefetch_next_row(y + first + i, count);
+      const Floats shares = exp_of_negative(lanes.load_or(kHidden, work + first + i) - top);
+      lanes.store(shares, work + first + i);
       sums += shares;
     });
     total += hn::ReduceSum(kF32, sums);
   }
   const Floats factor = splat(total == 0 ? 0 : static_cast<float>(1 / total));
-  for_each_vector(count, [&](int64_t i, auto lanes) NYBBLE_INLINE { lanes.store(lanes.load(y + i) * factor, y + i); });
+  for_each_vector(
+      count, [&](int64_t i, auto lanes) NYBBLE_INLINE { put(lanes, lanes.load(work + i) * factor, y + i, streams); });
 }
 
-constexpr ReductionKernels kKernels{count_equal, running_sums, greatest, first_above, argmax_down, sort_short, softmax};
+constexpr ReductionKernels kKernels{count_equal, running_sums, running_sums_of_rows, greatest,
+                                    first_above, argmax_down,  sort_short,           softmax};
 
 }  // namespace
 }  // namespace nybble::cpu::HWY_NAMESPACE

@@ -59,6 +59,26 @@ void narrow(Type type, const float* from, std::byte* to, int64_t count) {
   narrow_as<hwy::bfloat16_t, float_to_bfloat>(from, to, count);
 }
 
+void narrow_streamed(Type type, const float* from, std::byte* to, int64_t count) {
+  constexpr hn::ScalableTag<uint16_t> kBits;
+  constexpr int64_t kLine = 32;
+  const int64_t head = HWY_MIN((-reinterpret_cast<intptr_t>(to) / 2) & (kLine - 1), count);
+  const int64_t end = count - (count - head) % kLine;
+  const auto to_halves = [](Floats values) NYBBLE_INLINE {
+    return hn::BitCast(hn::Half<decltype(kBits)>(), hn::DemoteTo(hn::Rebind<hwy::float16_t, decltype(kF32)>(), values));
+  };
+  narrow(type, from, to, head);
+  for (int64_t i = head; i < end; i += 2 * kLanes) {
+    const Floats low = load(from + i);
+    const Floats high = load(from + i + kLanes);
+    const auto bits = type == Type::F16
+                          ? hn::Combine(kBits, to_halves(high), to_halves(low))
+                          : hn::BitCast(kBits, hn::OrderedDemote2To(hn::ScalableTag<hwy::bfloat16_t>(), low, high));
+    hn::Stream(bits, kBits, reinterpret_cast<uint16_t*>(to) + i);
+  }
+  narrow(type, from + end, to + 2 * end, count - end);
+}
+
 /// The sum of `term(x[i], y[i])`. Pieces are summed in floats and the pieces in a double, so long rows stay accurate.
 template <class Term>
 HWY_INLINE double sum_of(const float* x, const float* y, int64_t count, const Term& term) {
@@ -133,7 +153,7 @@ void rotate(float* head, const float* cos, const float* sin, int64_t pairs, bool
   halves ? turn<1>(head, pairs, cos, sin, pairs) : turn<2>(head, 1, cos, sin, pairs);
 }
 
-constexpr RowKernels kKernels{widen, narrow, decode, sum, dot, maximum, add_scaled, normalize, rotate};
+constexpr RowKernels kKernels{widen, narrow, narrow_streamed, decode, sum, dot, maximum, add_scaled, normalize, rotate};
 
 }  // namespace
 }  // namespace nybble::cpu::HWY_NAMESPACE

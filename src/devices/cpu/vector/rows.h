@@ -12,6 +12,8 @@ struct RowKernels {
   /// From and to F16 or BF16.
   void (*widen)(Type type, const std::byte* from, float* to, int64_t count);
   void (*narrow)(Type type, const float* from, std::byte* to, int64_t count);
+  /// The same as `narrow`, but past the caches, as MoveKernels::stream writes.
+  void (*narrow_streamed)(Type type, const float* from, std::byte* to, int64_t count);
   /// From whole blocks of the formats that caches use. Does nothing for others, and returns false.
   bool (*decode)(Type type, const std::byte* from, float* to, int64_t count);
 
