@@ -6,6 +6,8 @@
 namespace nybble::cpu {
 
 inline constexpr int kCacheLine = 64;
+/// How far ahead of its reading a loop fetches, in bytes. Memory delivers about this much in the time of one wait.
+inline constexpr int64_t kFetchAhead = 4096;
 
 /// Starts to bring a line into the second cache, which can await more lines at once than the first. Any address will
 /// do.

@@ -7,9 +7,6 @@
 
 namespace nybble::cpu {
 
-/// How far ahead of its reading a loop fetches, in bytes. Memory delivers about this much in the time of one wait.
-inline constexpr int64_t kFetchAhead = 4096;
-
 /// Whether so many elements of `result` are better written past the caches.
 inline bool is_streamed(const Operand& result, int64_t elements) {
   const int64_t bytes = info(result.type).block_bytes;

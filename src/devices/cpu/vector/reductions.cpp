@@ -83,8 +83,12 @@ struct Leaders {
 };
 
 ReductionKernels::Greatest greatest(const float* x, int64_t count) {
+  const Ahead ahead{x + kFetchAhead / sizeof(float), sizeof(float)};
   Leaders leaders{hn::Set(kI32, INT32_MIN), hn::Zero(kI32)};
-  for_each_vector(count, [&](int64_t i, auto lanes) NYBBLE_INLINE { leaders.show(lanes.load_or(kHidden, x + i), i); });
+  for_each_vector(count, [&](int64_t i, auto lanes) NYBBLE_INLINE {
+    ahead.fetch_at(i);
+    leaders.show(lanes.load_or(kHidden, x + i), i);
+  });
   const Ints key = hn::MaxOfLanes(kI32, leaders.keys);
   const Ints indices =
       hn::IfThenElse(leaders.keys == key, leaders.places + hn::Iota(kI32, 0), hn::Set(kI32, INT32_MAX));
@@ -134,27 +138,27 @@ HWY_INLINE int keep_candidates(int32_t* keys, int32_t* origins, int count, int w
 
 /// An element's place in the order is the number of those that come before it.
 void sort_short(const float* x, int count, bool descending, int32_t* indices, int wanted) {
-  HWY_ALIGN int32_t keys[ReductionKernels::kShortRow + kLanes];
+  HWY_ALIGN int32_t keys[ReductionKernels::kShortRow];
   HWY_ALIGN int32_t origins[ReductionKernels::kShortRow];
   int32_t order[ReductionKernels::kShortRow];
+  const Ahead ahead{x + kFetchAhead / sizeof(float), sizeof(float)};
   for_each_vector(count, [&](int64_t i, auto lanes) NYBBLE_INLINE {
+    ahead.fetch_at(i);
     hn::Store(signed_keys(lanes.load(x + i)) ^ hn::Set(kI32, descending ? -1 : 0), kI32, keys + i);
     hn::Store(hn::Iota(kI32, i), kI32, origins + i);
   });
   if (wanted <= kLanes && count > kLanes) count = keep_candidates(keys, origins, count, wanted);
-  // Keys that come last fill the last vector, so that no loop ends at a place that is hard to predict.
-  hn::StoreU(hn::Set(kI32, INT32_MAX), kI32, keys + count);
   for (int first = 0; first < count; first += kLanes) {
-    const int end = first + kLanes;
+    const int end = HWY_MIN(first + kLanes, count);
     const Ints own = hn::Load(kI32, keys + first);
     // Take the order to be right already, and correct that for each pair that is the wrong way round.
     Ints places = hn::Iota(kI32, first);
     const auto above = [&](int other) NYBBLE_INLINE { return hn::VecFromMask(kI32, hn::Set(kI32, keys[other]) > own); };
     const auto below = [&](int other) NYBBLE_INLINE { return hn::VecFromMask(kI32, hn::Set(kI32, keys[other]) < own); };
     for (int other = 0; other < first; ++other) places += above(other);
-    NYBBLE_EACH(lane, kLanes) {
-      const auto is_earlier = hn::Set(kI32, lane) < hn::Iota(kI32, 0);
-      places += hn::IfThenElse(is_earlier, above(first + lane), hn::Neg(below(first + lane)));
+    for (int other = first; other < end; ++other) {
+      const auto is_earlier = hn::Set(kI32, other) < hn::Iota(kI32, first);
+      places += hn::IfThenElse(is_earlier, above(other), hn::Neg(below(other)));
     }
     for (int other = end; other < count; ++other) places -= below(other);
 
