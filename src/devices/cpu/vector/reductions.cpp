@@ -83,12 +83,8 @@ struct Leaders {
 };
 
 ReductionKernels::Greatest greatest(const float* x, int64_t count) {
-  const Ahead ahead{x + kFetchAhead / sizeof(float), sizeof(float)};
   Leaders leaders{hn::Set(kI32, INT32_MIN), hn::Zero(kI32)};
-  for_each_vector(count, [&](int64_t i, auto lanes) NYBBLE_INLINE {
-    ahead.fetch_at(i);
-    leaders.show(lanes.load_or(kHidden, x + i), i);
-  });
+  for_each_vector(count, [&](int64_t i, auto lanes) NYBBLE_INLINE { leaders.show(lanes.load_or(kHidden, x + i), i); });
   const Ints key = hn::MaxOfLanes(kI32, leaders.keys);
   const Ints indices =
       hn::IfThenElse(leaders.keys == key, leaders.places + hn::Iota(kI32, 0), hn::Set(kI32, INT32_MAX));
@@ -141,9 +137,7 @@ void sort_short(const float* x, int count, bool descending, int32_t* indices, in
   HWY_ALIGN int32_t keys[ReductionKernels::kShortRow];
   HWY_ALIGN int32_t origins[ReductionKernels::kShortRow];
   int32_t order[ReductionKernels::kShortRow];
-  const Ahead ahead{x + kFetchAhead / sizeof(float), sizeof(float)};
   for_each_vector(count, [&](int64_t i, auto lanes) NYBBLE_INLINE {
-    ahead.fetch_at(i);
     hn::Store(signed_keys(lanes.load(x + i)) ^ hn::Set(kI32, descending ? -1 : 0), kI32, keys + i);
     hn::Store(hn::Iota(kI32, i), kI32, origins + i);
   });

@@ -6,7 +6,7 @@
 #include "base/half.h"
 #include "devices/cpu/vector/partial.h"
 #include "formats/block.h"
-#include "formats/integer_formats.h"
+#include "formats/formats.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace nybble::cpu::HWY_NAMESPACE {
@@ -39,10 +39,18 @@ HWY_INLINE void decode_as(const std::byte* from, float* to, int64_t count) {
   }
 }
 
+/// The format's own definition, which the compiler vectorizes once it is inlined.
+template <class F>
+HWY_INLINE void decode_plainly(const std::byte* from, float* to, int64_t count) {
+  for (const float* end = to + count; to != end; from += F::kBytes, to += F::kWeights)
+    formats::Block<F>::unpack(from).decode(to);
+}
+
 HWY_FLATTEN bool decode(Type type, const std::byte* from, float* to, int64_t count) {
   if (type == Type::Q8_0) decode_as<formats::Q8_0>(from, to, count);
   if (type == Type::Q4_0) decode_as<formats::Q4_0>(from, to, count);
-  return type == Type::Q8_0 || type == Type::Q4_0;
+  if (type == Type::Q4_K) decode_plainly<formats::Q4_K>(from, to, count);
+  return type == Type::Q8_0 || type == Type::Q4_0 || type == Type::Q4_K;
 }
 
 template <class Half, uint16_t (*round)(float)>

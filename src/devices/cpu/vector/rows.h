@@ -14,7 +14,7 @@ struct RowKernels {
   void (*narrow)(Type type, const float* from, std::byte* to, int64_t count);
   /// The same as `narrow`, but past the caches, as MoveKernels::stream writes.
   void (*narrow_streamed)(Type type, const float* from, std::byte* to, int64_t count);
-  /// From whole blocks of the formats that caches use. Does nothing for others, and returns false.
+  /// From whole blocks of the commonest formats of caches and embeddings. Does nothing for others, and returns false.
   bool (*decode)(Type type, const std::byte* from, float* to, int64_t count);
 
   float (*sum)(const float* x, int64_t count);
