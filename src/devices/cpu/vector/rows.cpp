@@ -41,7 +41,7 @@ HWY_INLINE void decode_as(const std::byte* from, float* to, int64_t count) {
 
 /// The format's own definition, which the compiler vectorizes once it is inlined.
 template <class F>
-HWY_INLINE void decode_plainly(const std::byte* from, float* to, int64_t count) {
+HWY_FLATTEN void decode_plainly(const std::byte* from, float* to, int64_t count) {
   for (const float* end = to + count; to != end; from += F::kBytes, to += F::kWeights)
     formats::Block<F>::unpack(from).decode(to);
 }
