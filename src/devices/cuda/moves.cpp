@@ -52,6 +52,7 @@ Lowered lower(Context& context, const Map& op, const Tensor& result) {
   return Kernel{[&context, op, result](const Memory& memory, std::byte* /*scratch*/) {
     const Operand to = memory[result];
     std::vector<BoundLink> links;
+    links.reserve(op.links.size());
     for (const auto& [scalar, other, other_first] : op.links)
       links.push_back({scalar, stretched(memory[other], to.sizes), other_first});
     map_numbers(context, stretched(memory[op.source], to.sizes), links, {to});

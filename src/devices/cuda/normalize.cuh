@@ -68,7 +68,7 @@ __global__ void __launch_bounds__(Teams::kUsualThreads) merge(const __grid_const
 
 /// `bind(memory, teams)` gives the Rule.
 template <class Rule, class Bind>
-Kernel lower(const Context& context, const Tensor& result, Bind bind) {
+Kernel lower(const Context& context, const Tensor& result, const Bind& bind) {
   const Teams teams(result.shape().padded(), kHeld, Teams::kMostThreads);
   const auto launch = [=, &context](const Memory& memory, std::byte* scratch) {
     auto* summaries = reinterpret_cast<float2*>(scratch);

@@ -28,7 +28,7 @@ __global__ void __launch_bounds__(kThreads) rotate(const __grid_constant__ RopeJ
   const int64_t width = job.x.sizes[3];
   const int64_t pair = thread * span;
   const bool is_split = !job.is_adjacent && pair < job.pairs;
-  const std::array columns = {is_split ? pair : 2 * pair, is_split ? pair + job.pairs : 2 * pair + span};
+  const std::array<int64_t, 2> columns = {is_split ? pair : 2 * pair, is_split ? pair + job.pairs : 2 * pair + span};
   const std::byte* from = row_of(job.x, at);
   begin_kernel();
   if (row >= job.rows.count) return;
