@@ -96,7 +96,9 @@ SafetensorsFile::SafetensorsFile(const std::filesystem::path& path) : TensorFile
   }
   for (const std::string& name : safetensors_shard_names(file)) {
     const std::filesystem::path shard = file.parent_path() / name;
-    require(std::filesystem::exists(shard), "{}: this shard is missing; fetch it into that folder", shard.native());
+    std::error_code problem;  // Any other, such as a name that is too long, is for opening it to report.
+    require(std::filesystem::exists(shard, problem) || problem, "{}: this shard is missing; fetch it into that folder",
+            shard.native());
     read_shard(shard);
   }
 }
