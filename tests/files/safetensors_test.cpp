@@ -97,7 +97,7 @@ TEST_F(Safetensors, JoinsShardsOfItsOwnFolder) {
   EXPECT_TRUE(folder_fails_with({"2.safetensors", "two tensors are named"}));
   save("2.safetensors", file_with(entry("t", "I64", "2", "0,16")));
   EXPECT_EQ(SafetensorsFile(folder()).tensors().size(), 3);
-  save("model.safetensors.index.json", R"({"weight_map": {"a": ")" + std::string(300, 'y') + R"("}})");
+  save("model.safetensors.index.json", R"({"weight_map": {"a": ")" + std::string(300, 'y') + R"(.safetensors"}})");
   EXPECT_TRUE(folder_fails_with({"name too long"}));
 }
 
