@@ -9,6 +9,7 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/model_flags.h"
+#include "engine/checkpoint/checkpoint.h"
 
 namespace nybble::cli {
 namespace {
@@ -153,6 +154,10 @@ Model load_for(const std::vector<Test>& tests, ModelFlags flags) {
 
 void bench(const BenchFlags& options) {
   const std::vector<Test> tests = list_tests(options);
+  if (tests.empty() && options.model.save) {
+    options.model.open();
+    return print("{}", options.json ? "[]\n" : "");
+  }
   const Model model = load_for(tests, options.model);
   const ModelInfo& info = model.info();
   if (!options.json) {

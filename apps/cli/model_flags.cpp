@@ -38,7 +38,7 @@ std::vector<Flag> ModelFlags::flags(std::vector<Flag> more) {
   const std::vector<Flag> own = {
       {"-m,-hf,--model", &model, "A GGUF file, a Hugging Face folder, or a Hugging Face id (owner/name[:Q4_K_M])"},
       {"--synthetic", &synthetic,
-       "Random weights in place of a model: llama-tiny, llama-1b or llama-8b, as llama-8b:Q4_K_M"},
+       "Random weights in place of a model, as llama-8b:Q4_K_M or qwen3-30b-a3b:Q4_K_M:layers=4"},
       {"--quantize", mix_parser(&options.quantize),
        "Convert the weights as they load, to a type or mix: F32, Q8_0, Q4_K_M"},
       {"--save", &save, "Also write the model, as it is loaded, to this GGUF file"},
@@ -57,20 +57,25 @@ std::vector<Flag> ModelFlags::flags(std::vector<Flag> more) {
   return more;
 }
 
-Model ModelFlags::load() const {
+Checkpoint ModelFlags::open() const {
   if (model.has_value() == synthetic.has_value()) throw UsageError("give one of --model and --synthetic");
   ProgressBar bar;
+  Checkpoint checkpoint =
+      model ? open_checkpoint(*model, write_note, bar.callback()) : synthetic_checkpoint(*synthetic);
+  if (!options.quantize.empty()) checkpoint = quantized(std::move(checkpoint), formats::Mix(options.quantize));
+  if (!save) return checkpoint;
+  save_checkpoint(checkpoint, *save, options.threads, bar.callback());
+  return open_checkpoint(*save);
+}
+
+Model ModelFlags::load() const {
+  const Checkpoint checkpoint = open();
+  ProgressBar bar;
   ModelOptions chosen = options;
+  chosen.quantize.clear();
   chosen.log = write_note;
   chosen.progress = bar.callback();
-  Checkpoint checkpoint =
-      model ? open_checkpoint(*model, chosen.log, chosen.progress) : synthetic_checkpoint(*synthetic);
-  if (!save) return Model(checkpoint, chosen);
-
-  const std::string mix = std::exchange(chosen.quantize, {});
-  if (!mix.empty()) checkpoint = quantized(std::move(checkpoint), formats::Mix(mix));
-  save_checkpoint(checkpoint, *save, chosen.threads, chosen.progress);
-  return Model(*save, chosen);
+  return Model(checkpoint, chosen);
 }
 
 }  // namespace nybble::cli

@@ -24,6 +24,8 @@ struct ModelFlags {
   std::vector<Flag> flags(std::vector<Flag> more);
   /// Shows notes and progress on standard error.
   Model load() const;
+  /// The same, but for putting the model on a device.
+  Checkpoint open() const;
 };
 
 }  // namespace nybble::cli

@@ -1,6 +1,6 @@
 add_library(nybble_checkpoint STATIC
   checkpoint/checkpoint.cpp checkpoint/hugging_face.cpp checkpoint/hugging_face_config.cpp checkpoint/quantized.cpp
-  checkpoint/synthetic.cpp checkpoint/tensor_reader.cpp)
+  checkpoint/synthetic.cpp checkpoint/synthetic_shapes.cpp checkpoint/tensor_reader.cpp)
 target_link_libraries(nybble_checkpoint PUBLIC nybble_hub nybble_models nybble_text)
 
 add_library(nybble_engine STATIC

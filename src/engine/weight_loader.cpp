@@ -56,9 +56,15 @@ std::vector<Tensor> WeightLoader::matrices(const std::string& name, std::span<co
   return parts;
 }
 
-std::vector<float> WeightLoader::values(const std::string& name, int64_t size) {
-  const CheckpointTensor& tensor = use(name, {size});
-  std::vector<float> values = tensor.read_floats(0, 1);
+Tensor WeightLoader::weight(const std::string& name, const Shape& shape) {
+  const CheckpointTensor& tensor = use(name, shape);
+  pending_.push_back({&tensor, 0, device_.weight(shape, tensor.type)});
+  return pending_.back().weight;
+}
+
+std::vector<float> WeightLoader::values(const std::string& name, const Shape& shape) {
+  const CheckpointTensor& tensor = use(name, shape);
+  std::vector<float> values = tensor.read_floats(0, shape.rows());
   require(std::ranges::all_of(values, [](float value) { return std::isfinite(value); }),
           "{}: the tensor '{}' has a value that is not finite; the file is damaged", checkpoint_.name(), name);
   return values;

@@ -18,7 +18,8 @@ class WeightLoader : public Weights {
   bool has(const std::string& name) const override { return by_name_.contains(name); }
   int64_t rows_of(const std::string& name) const override;
   std::vector<Tensor> matrices(const std::string& name, std::span<const int64_t> rows, int64_t columns) override;
-  std::vector<float> values(const std::string& name, int64_t size) override;
+  Tensor weight(const std::string& name, const Shape& shape) override;
+  std::vector<float> values(const std::string& name, const Shape& shape) override;
   Tensor constant(std::span<const float> values) override;
 
   /// Streams the matrices in. Throws first if the model left a tensor unused, since it would then compute wrongly.

@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "base/named.h"
+
 namespace nybble {
 namespace {
 
@@ -11,20 +13,16 @@ struct Entry {
 };
 
 constexpr std::array kArchitectures = {
-    Entry{"gpt2", load_gpt2},
-    Entry{"llama", load_llama},
+    Entry{"gpt2", load_gpt2},   Entry{"llama", load_llama},    Entry{"qwen2", load_qwen2},
+    Entry{"qwen3", load_qwen3}, Entry{"qwen3moe", load_qwen3},
 };
 
 }  // namespace
 
 std::unique_ptr<Architecture> load_architecture(const Settings& settings, Weights& weights) {
-  std::string choices;
-  for (const auto& [name, load] : kArchitectures) {
-    if (name == settings.architecture()) return load(settings, weights);
-    choices.append(choices.empty() ? "" : ", ").append(name);
-  }
-  fail("{}: the architecture '{}' is not supported; these are: {}", settings.source(), settings.architecture(),
-       choices);
+  const Entry& entry = find_named(kArchitectures, settings.architecture(), settings.source() + ": the architecture",
+                                  kOtherArchitectures);
+  return entry.load(settings, weights);
 }
 
 }  // namespace nybble

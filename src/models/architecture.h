@@ -34,10 +34,16 @@ class Architecture {
   virtual Tensor logits(const Batch& batch, std::span<LayerCache> cache) const = 0;
 };
 
+/// Ends the message that refuses an architecture.
+inline constexpr std::string_view kOtherArchitectures =
+    "; llama.cpp runs others on Nybble's kernels through the ggml plug-in (docs/ggml-plugin.md)";
+
 /// The architecture that the settings name. Throws, with the choices, if there is none.
 std::unique_ptr<Architecture> load_architecture(const Settings& settings, Weights& weights);
 
 std::unique_ptr<Architecture> load_gpt2(const Settings& settings, Weights& weights);
 std::unique_ptr<Architecture> load_llama(const Settings& settings, Weights& weights);
+std::unique_ptr<Architecture> load_qwen2(const Settings& settings, Weights& weights);
+std::unique_ptr<Architecture> load_qwen3(const Settings& settings, Weights& weights);
 
 }  // namespace nybble

@@ -1,6 +1,7 @@
 // The parts that architectures share.
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "models/architecture.h"
@@ -42,17 +43,27 @@ struct Embeddings {
   static Embeddings load(Weights& weights, const Dimensions& size);
 };
 
+/// How one architecture's attention differs from another's.
+struct AttentionStyle {
+  int64_t window = 0;  ///< If positive, a token sees only the last so many.
+  Pairing pairing = Pairing::kAdjacent;
+  float head_norm_epsilon = 0;  ///< If positive, each head of the queries and keys has an RMS norm before RoPE.
+};
+
 /// Causal attention over the cache.
 struct SelfAttention {
   Linear query;
   Linear key;
   Linear value;
   Linear output;
+  std::optional<RmsNorm> query_norm;
+  std::optional<RmsNorm> key_norm;
   int64_t head_size;
-  int64_t window;  ///< If positive, a token sees only the last so many.
+  AttentionStyle style;
 
   /// Takes attn_q, attn_k and attn_v, or the three stacked in attn_qkv.
-  static SelfAttention load(Weights& weights, const std::string& prefix, const Dimensions& size, int64_t window = 0);
+  static SelfAttention load(Weights& weights, const std::string& prefix, const Dimensions& size,
+                            const AttentionStyle& style = {});
   Tensor operator()(const Tensor& x, const Batch& batch, LayerCache& cache, const Rotation& angles = {}) const;
 };
 
@@ -73,6 +84,18 @@ struct GatedFeedForward {
 
   static GatedFeedForward load(Weights& weights, const std::string& prefix, const Dimensions& size);
   Tensor operator()(const Tensor& x) const { return down(silu(gate(x)) * up(x)); }
+};
+
+/// Each token goes through the few gated feed-forward networks that the router scores best, in shares that add up to 1.
+struct MixtureOfExperts {
+  Linear router;
+  Tensor gates;
+  Tensor ups;
+  Tensor downs;
+  int64_t used;
+
+  static MixtureOfExperts load(Weights& weights, const std::string& prefix, const Dimensions& size);
+  Tensor operator()(const Tensor& x) const;
 };
 
 /// The rows whose logits are wanted. After the last attention, no other row affects anything.

@@ -2,10 +2,24 @@
 
 namespace nybble {
 
+namespace {
+
+void read_experts(const Settings& settings, Dimensions& size) {
+  size.experts = settings.count("expert_count");
+  size.experts_used = settings.count("expert_used_count");
+  settings.check(size.experts_used <= size.experts, "expert_used_count",
+                 fmt::format("is {}, but there are only {} experts", size.experts_used, size.experts));
+  settings.check(settings.get("expert_weights_scale", 1.0F) == 1, "expert_weights_scale",
+                 "is supported only when it is 1");
+}
+
+}  // namespace
+
 Dimensions read_dimensions(const Settings& settings, const Weights& weights) {
+  const bool sizes_experts = settings.has("expert_feed_forward_length");
   Dimensions size{.layers = settings.count("block_count"),
                   .width = settings.count("embedding_length"),
-                  .feed_forward = settings.count("feed_forward_length"),
+                  .feed_forward = settings.count(sizes_experts ? "expert_feed_forward_length" : "feed_forward_length"),
                   .heads = settings.count("attention.head_count"),
                   .vocabulary = weights.rows_of("token_embd.weight"),
                   .context = settings.count("context_length")};
@@ -19,14 +33,12 @@ Dimensions read_dimensions(const Settings& settings, const Weights& weights) {
                  "differs from the length of keys, which is not supported");
   settings.check(settings.count("vocab_size", size.vocabulary) == size.vocabulary, "vocab_size",
                  fmt::format("differs from the {} rows of token_embd.weight", size.vocabulary));
-  settings.check(settings.get<int64_t>("expert_count", 0) == 0, "expert_count",
-                 "is set, but mixtures of experts are not supported");
+  if (settings.get<int64_t>("expert_count", 0) != 0) read_experts(settings, size);
   return size;
 }
 
 void write_dimensions(const Dimensions& size, GgufMetadata& metadata) {
-  const auto prefix = metadata.get<std::string>("general.architecture") + '.';
-  const auto set = [&](const char* key, int64_t value) { metadata.set(prefix + key, static_cast<uint32_t>(value)); };
+  const auto set = [&](const char* key, int64_t value) { set_setting(metadata, key, value); };
   set("block_count", size.layers);
   set("context_length", size.context);
   set("embedding_length", size.width);
@@ -36,6 +48,10 @@ void write_dimensions(const Dimensions& size, GgufMetadata& metadata) {
   set("attention.key_length", size.head_size);
   set("attention.value_length", size.head_size);
   set("vocab_size", size.vocabulary);
+  if (size.experts == 0) return;
+  set("expert_count", size.experts);
+  set("expert_used_count", size.experts_used);
+  set("expert_feed_forward_length", size.feed_forward);
 }
 
 std::string layer_prefix(int64_t layer) { return fmt::format("blk.{}.", layer); }

@@ -15,7 +15,9 @@ struct Dimensions {
   int64_t key_heads = 0;
   int64_t head_size = 0;
   int64_t vocabulary = 0;
-  int64_t context = 0;            ///< The length that it was trained for.
+  int64_t context = 0;  ///< The length that it was trained for.
+  int64_t experts = 0;  ///< If there are any, `feed_forward` is the width of each.
+  int64_t experts_used = 0;
   bool context_is_limit = false;  ///< Later positions have no meaning at all, as with a table of positions.
 
   int64_t query_width() const { return heads * head_size; }

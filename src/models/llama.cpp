@@ -1,4 +1,6 @@
-// Llama 2 and 3, Mistral and SmolLM.
+// Llama 2 and 3, and those that differ from them only in details: Mistral, Mixtral, SmolLM, Qwen2 and Qwen3.
+#include <functional>
+
 #include "models/blocks.h"
 #include "models/rope_scaling.h"
 
@@ -7,17 +9,20 @@ namespace {
 
 class Llama : public Architecture {
  public:
-  Llama(const Settings& settings, Weights& weights) : size_(read_dimensions(settings, weights)) {
+  Llama(const Settings& settings, Weights& weights, Pairing pairing, bool has_head_norms)
+      : size_(read_dimensions(settings, weights)) {
     const float epsilon = settings.positive("attention.layer_norm_rms_epsilon");
     const char* window_key = "attention.sliding_window";
     const int64_t window = settings.get<int64_t>(window_key, 0) == 0 ? 0 : settings.count(window_key);
+    const AttentionStyle style{window, pairing, has_head_norms ? epsilon : 0};
     embeddings_ = Embeddings::load(weights, size_);
     for (int64_t i = 0; i < size_.layers; ++i) {
       const std::string prefix = layer_prefix(i);
       layers_.push_back({RmsNorm::load(weights, prefix + "attn_norm", size_.width, epsilon),
-                         SelfAttention::load(weights, prefix, size_, window),
+                         SelfAttention::load(weights, prefix, size_, style),
                          RmsNorm::load(weights, prefix + "ffn_norm", size_.width, epsilon),
-                         GatedFeedForward::load(weights, prefix, size_)});
+                         size_.experts > 0 ? Block(MixtureOfExperts::load(weights, prefix, size_))
+                                           : Block(GatedFeedForward::load(weights, prefix, size_))});
     }
     output_norm_ = RmsNorm::load(weights, "output_norm", size_.width, epsilon);
     rope_ = RopeFrequencies::load(settings, weights, size_);
@@ -38,11 +43,13 @@ class Llama : public Architecture {
   }
 
  private:
+  using Block = std::function<Tensor(const Tensor&)>;
+
   struct Layer {
     RmsNorm attention_norm;
     SelfAttention attention;
     RmsNorm feed_forward_norm;
-    GatedFeedForward feed_forward;
+    Block feed_forward;
   };
 
   Dimensions size_;
@@ -55,7 +62,15 @@ class Llama : public Architecture {
 }  // namespace
 
 std::unique_ptr<Architecture> load_llama(const Settings& settings, Weights& weights) {
-  return std::make_unique<Llama>(settings, weights);
+  return std::make_unique<Llama>(settings, weights, Pairing::kAdjacent, /*has_head_norms=*/false);
+}
+
+std::unique_ptr<Architecture> load_qwen2(const Settings& settings, Weights& weights) {
+  return std::make_unique<Llama>(settings, weights, Pairing::kHalves, /*has_head_norms=*/false);
+}
+
+std::unique_ptr<Architecture> load_qwen3(const Settings& settings, Weights& weights) {
+  return std::make_unique<Llama>(settings, weights, Pairing::kHalves, /*has_head_norms=*/true);
 }
 
 }  // namespace nybble

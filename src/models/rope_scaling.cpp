@@ -51,7 +51,7 @@ std::vector<double> yarn_shares(const Settings& settings, const Dimensions& size
 /// Llama 3's scaling is stored as a divisor for each pair.
 std::vector<float> read_divisors(const Settings& settings, Weights& weights, int64_t pairs) {
   const std::string name = "rope_freqs.weight";
-  std::vector<float> divisors = weights.has(name) ? weights.values(name, pairs) : std::vector<float>(pairs, 1);
+  std::vector<float> divisors = weights.has(name) ? weights.values(name, {pairs}) : std::vector<float>(pairs, 1);
   require(std::ranges::min(divisors) > 0, "{}: the tensor '{}' must be positive", settings.source(), name);
   return divisors;
 }

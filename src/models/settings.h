@@ -42,4 +42,15 @@ class Settings {
   std::string architecture_;
 };
 
+/// Sets a key under the architecture that `metadata` names. Counts become the 32-bit numbers that llama.cpp insists on.
+template <class T>
+void set_setting(GgufMetadata& metadata, std::string_view key, const T& value) {
+  const std::string full = metadata.get<std::string>("general.architecture") + '.' + std::string(key);
+  if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {
+    metadata.set(full, static_cast<uint32_t>(value));
+  } else {
+    metadata.set(full, value);
+  }
+}
+
 }  // namespace nybble

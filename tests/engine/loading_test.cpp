@@ -36,7 +36,7 @@ TEST(Loading, RefusesWrongSettingsByName) {
   expect_refused("llama.attention.sliding_window", -1);
   expect_refused("llama.attention.layer_norm_rms_epsilon", NAN);
   expect_refused("llama.vocab_size", 500);
-  expect_refused("llama.expert_count", 8);
+  expect_refused("llama.expert_count", 8, "llama.expert_used_count");
   expect_refused("llama.rope.dimension_count", 128);
   expect_refused("llama.rope.freq_base", 0.0F);
   expect_refused("llama.rope.scaling.type", "longrope", "'longrope'");

@@ -6,10 +6,14 @@ import signal
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 MODEL_FILES = ["*.json", "model.safetensors", "merges.txt", "tokenizer.model", "chat_template.jinja"]
+TOKENS = np.random.default_rng(0).integers(0, 256, 150).tolist()
+# Everything in F32, on whichever device is best.
+EXACT = ["--quantize", "F32", "--cache-type", "f32"]
 
 # A run in the background ignores Ctrl-C, and the programs that it starts would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -56,6 +60,15 @@ def nybble():
     path = Path(os.environ.get("NYBBLE", ROOT / "build/bin/nybble")).resolve()
     assert path.is_file(), f"{path} is missing: run 'make build'"
     return Program(path)
+
+
+@pytest.fixture
+def logits(nybble, tmp_path):
+    def compute(model, *flags, tokens=TOKENS):
+        nybble("logits", "-m", model, "--tokens", ",".join(map(str, tokens)), "--out", tmp_path / "logits.npy", *flags)
+        return np.load(tmp_path / "logits.npy")
+
+    return compute
 
 
 @pytest.fixture(scope="session")

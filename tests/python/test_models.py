@@ -1,27 +1,16 @@
-"""Logits against NumPy in float64, against transformers and against llama.cpp."""
+"""Logits against NumPy in float64, and those of real models against transformers and llama.cpp."""
 
 import json
 import shutil
 
 import numpy as np
 import pytest
+from conftest import EXACT, TOKENS
 from float64_model import Float64Model, relative_error
 from gguf import GGUFReader
 from safetensors.numpy import load_file, save_file
 
-TOKENS = np.random.default_rng(0).integers(0, 256, 150).tolist()
 TEXT = "The lighthouse keeper climbed the stairs at dusk, as he had every evening for 31 years, and lit the lamp. " * 4
-# Everything in F32, on whichever device is best.
-EXACT = ["--quantize", "F32", "--cache-type", "f32"]
-
-
-@pytest.fixture
-def logits(nybble, tmp_path):
-    def compute(model, *flags, tokens=TOKENS):
-        nybble("logits", "-m", model, "--tokens", ",".join(map(str, tokens)), "--out", tmp_path / "logits.npy", *flags)
-        return np.load(tmp_path / "logits.npy")
-
-    return compute
 
 
 @pytest.fixture
@@ -120,7 +109,7 @@ def test_a_tied_head_that_was_saved_twice_is_kept_once(convert, gpt2_folder):
 @pytest.mark.parametrize(
     ("changes", "named"),
     [
-        ({"model_type": "mamba"}, "'mamba'"),
+        ({"model_type": "rwkv"}, "'rwkv'"),
         ({"hidden_act": "relu"}, "hidden_act"),
         ({"hidden_size": "128"}, "hidden_size"),
         ({"hidden_size": None}, "hidden_size is missing"),
@@ -184,39 +173,6 @@ def test_real_models_match_transformers(nybble, logits, hub_model, name):
         assert relative_error(logits(folder, "--quantize", "F32", "--step", step, tokens=tokens), expected) < 1e-3
 
 
-YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 64}
-LLAMA3 = YARN | {"rope_type": "llama3", "low_freq_factor": 1.0, "high_freq_factor": 4.0}
-
-
-@pytest.mark.full
-@pytest.mark.parametrize(
-    ("model_type", "settings"),
-    [
-        ("llama", {"rope_parameters": LLAMA3 | {"rope_theta": 5e5}, "tie_word_embeddings": True}),
-        ("llama", {"rope_parameters": YARN}),
-        ("llama", {"rope_parameters": YARN | {"attention_factor": 1.3, "beta_fast": 4.0, "truncate": False}}),
-        ("llama", {"rope_parameters": {"rope_type": "linear", "factor": 3.0}}),
-        ("llama", {"attention_bias": True, "mlp_bias": True, "head_dim": 128}),
-        ("mistral", {"sliding_window": 70}),
-    ],
-    ids=["llama3", "yarn", "yarn-tuned", "linear", "biases", "window"],
-)
-def test_variants_match_transformers(logits, tmp_path, model_type, settings):
-    import torch
-    from transformers import AutoConfig, AutoModelForCausalLM
-
-    sizes = {"hidden_size": 256, "intermediate_size": 320, "num_attention_heads": 4, "num_key_value_heads": 2}
-    sizes |= {"num_hidden_layers": 2, "vocab_size": 256, "max_position_embeddings": 256}
-    model = AutoModelForCausalLM.from_config(AutoConfig.for_model(model_type, **sizes, **settings))
-    torch.manual_seed(0)
-    for name, parameter in model.named_parameters():  # Large enough for positions and biases to matter.
-        torch.nn.init.normal_(parameter, "norm" in name, 0.3 if parameter.ndim == 1 else 0.07)
-    model.save_pretrained(tmp_path / "model", max_shard_size="2MB")
-    expected = transformers_logits(tmp_path / "model", TOKENS)
-    assert relative_error(logits(tmp_path / "model", *EXACT, "--device", "cpu"), expected) < 1e-4
-    assert relative_error(logits(tmp_path / "model", "--step", 1), expected) < 5e-3
-
-
 @pytest.fixture(scope="module")
 def smollm_f16(nybble, smollm, tmp_path_factory):
     path = tmp_path_factory.mktemp("smollm") / "f16.gguf"
@@ -259,6 +215,7 @@ def test_perplexity_matches_llama_cpp(nybble, llama_cpp, smollm_f16, pytestconfi
 
 
 @pytest.mark.full
-def test_llama_cpp_loads_a_saved_synthetic_model(llama_cpp, convert):
-    path = convert("--synthetic", "llama-tiny:Q4_K_M")
+@pytest.mark.parametrize("name", ["llama-tiny:Q4_K_M", "qwen3-moe-tiny:Q4_K_M"])
+def test_llama_cpp_loads_a_saved_synthetic_model(llama_cpp, convert, name):
+    path = convert("--synthetic", name)
     assert "tg4" in llama_cpp("llama-bench")("-m", path, "-p", 0, "-n", 4, "-r", 1)

@@ -70,11 +70,16 @@ CheckpointTensor stored_tensor(const std::shared_ptr<const TensorFile>& file, co
   return {entry.name, entry.type, entry.shape, read, [file, bytes = entry.bytes] { file->release(bytes); }};
 }
 
+CheckpointTensor float_tensor(std::string name, const Shape& shape, std::vector<float> values) {
+  const auto read = [values = std::move(values), columns = shape[-1]](int64_t first_row, std::span<std::byte> rows) {
+    std::ranges::copy(std::as_bytes(std::span(values).subspan(first_row * columns)).first(rows.size()), rows.begin());
+  };
+  return {std::move(name), Type::F32, shape, read};
+}
+
 CheckpointTensor vector_tensor(std::string name, std::vector<float> values) {
   const Shape shape{std::ssize(values)};
-  return {std::move(name), Type::F32, shape, [values = std::move(values)](int64_t, std::span<std::byte> row) {
-            std::ranges::copy(std::as_bytes(std::span(values)), row.begin());
-          }};
+  return float_tensor(std::move(name), shape, std::move(values));
 }
 
 }  // namespace nybble

@@ -54,7 +54,8 @@ void save_checkpoint(const Checkpoint& checkpoint, const std::filesystem::path& 
 /// A tensor just as it lies in `file`, which it keeps open.
 CheckpointTensor stored_tensor(const std::shared_ptr<const TensorFile>& file, const TensorEntry& entry);
 
-/// An F32 vector that is held in memory.
+/// An F32 tensor that is held in memory.
+CheckpointTensor float_tensor(std::string name, const Shape& shape, std::vector<float> values);
 CheckpointTensor vector_tensor(std::string name, std::vector<float> values);
 
 }  // namespace nybble

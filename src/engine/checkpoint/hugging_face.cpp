@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
-#include <set>
+#include <map>
 
 #include "engine/checkpoint/hugging_face_config.h"
 #include "files/safetensors.h"
@@ -16,6 +16,7 @@ using SharedFile = std::shared_ptr<const TensorFile>;
 struct GgufName {
   std::string name;
   Rearrangement rearrangement;
+  std::string expert;  ///< Its number, if the tensor is one matrix of a stack.
 };
 
 /// "model.layers.3.mlp.up_proj.weight" is the module "layers.{}.mlp.up_proj" of layer 3, and its "weight".
@@ -23,15 +24,19 @@ GgufName gguf_name(std::string name, const HuggingFaceConfig& config) {
   if (name.starts_with(config.prefix)) name.erase(0, config.prefix.size());
   const size_t last_dot = std::min(name.rfind('.'), name.size());
   std::string module = name.substr(0, last_dot);
-  std::string layer;
-  if (const size_t digit = module.find_first_of("0123456789");
-      digit != 0 && digit < module.size() && module[digit - 1] == '.') {
-    layer = module.substr(digit, module.find('.', digit) - digit);
-    module.replace(digit, layer.size(), "{}");
+  std::vector<std::string> numbers;
+  for (size_t dot = module.find('.'); dot != std::string::npos; dot = module.find('.', dot + 1)) {
+    const std::string part = module.substr(dot + 1, module.find('.', dot + 1) - dot - 1);
+    if (part.empty() || part.find_first_not_of("0123456789") != std::string::npos) continue;
+    numbers.push_back(part);
+    module.replace(dot + 1, part.size(), "{}");
   }
+  numbers.resize(2);
   const auto found = std::ranges::find(config.modules, module, &ModuleName::stored);
   require(found != config.modules.end(), "it has no place in this architecture, so this variant is not supported");
-  return {fmt::format(fmt::runtime(found->gguf), layer) + name.substr(last_dot), found->rearrangement};
+  const bool stays = found->rearrangement == Rearrangement::kPairRows && !config.pairs_rows;
+  return {fmt::format(fmt::runtime(found->gguf), numbers[0]) + name.substr(last_dot),
+          stays ? Rearrangement::kNone : found->rearrangement, numbers[1]};
 }
 
 /// Where row `row` of a query or key matrix is stored.
@@ -85,7 +90,36 @@ CheckpointTensor in_gguf_form(const SharedFile& file, const TensorEntry& entry, 
   const CheckpointTensor stored = stored_tensor(file, entry);
   if (shape.rank() == 1) return as_f32_vector(stored, rearrangement, head_size);
   if (rearrangement == Rearrangement::kPairRows) return with_paired_rows(stored, head_size);
+  if (rearrangement == Rearrangement::kWiden) return float_tensor(entry.name, shape, stored.read_floats(0, shape[0]));
   return rearrangement == Rearrangement::kTranspose ? transposed(file, entry) : stored;
+}
+
+/// Matrices by their experts' numbers.
+using Experts = std::map<std::string, CheckpointTensor>;
+
+CheckpointTensor stacked(const std::string& name, const Experts& experts) {
+  const auto parts = std::make_shared<std::vector<CheckpointTensor>>();
+  for (size_t i = 0; i < experts.size(); ++i) {
+    const auto found = experts.find(std::to_string(i));
+    require(found != experts.end(), "expert {} is missing", i);
+    parts->push_back(found->second);
+    require(parts->back().type == parts->front().type && parts->back().shape == parts->front().shape,
+            "experts 0 and {} differ in type or shape", i);
+  }
+  const CheckpointTensor& first = parts->front();
+  const auto read = [parts, each = first.shape[-2], row_bytes = first.row_bytes()](int64_t row,
+                                                                                   std::span<std::byte> rows) {
+    while (!rows.empty()) {
+      const int64_t count = std::min(std::ssize(rows) / row_bytes, each - row % each);
+      (*parts)[row / each].read(row % each, rows.first(count * row_bytes));
+      rows = rows.subspan(count * row_bytes);
+      row += count;
+    }
+  };
+  const auto release = [parts] {
+    for (const CheckpointTensor& part : *parts) part.release();
+  };
+  return {name, first.type, {std::ssize(*parts), first.shape[-2], first.shape[-1]}, read, release};
 }
 
 bool have_same_rows(const CheckpointTensor& a, const CheckpointTensor& b) {
@@ -125,15 +159,23 @@ Checkpoint open_hugging_face_folder(const std::filesystem::path& folder) {
   }
   if (!config.rope_divisors.empty())
     checkpoint.tensors.push_back(vector_tensor("rope_freqs.weight", config.rope_divisors));
-  std::set<std::string> names;
+  std::vector<std::string> order;
+  std::map<std::string, Experts> by_name;
   for (const TensorEntry& entry : file->tensors()) {
     with_context(checkpoint.describe(entry.name), [&] {
-      const auto [name, rearrangement] = gguf_name(entry.name, config);
+      const auto [name, rearrangement, expert] = gguf_name(entry.name, config);
       if (rearrangement == Rearrangement::kDrop) return;
-      require(names.insert(name).second, "another tensor also stands for {}", name);
-      checkpoint.tensors.push_back(in_gguf_form(file, entry, rearrangement, config.size.head_size));
-      checkpoint.tensors.back().name = name;
+      if (!by_name.contains(name)) order.push_back(name);
+      CheckpointTensor tensor = in_gguf_form(file, entry, rearrangement, config.size.head_size);
+      tensor.name = name;
+      require(by_name[name].emplace(expert, std::move(tensor)).second, "another tensor also stands for {}", name);
     });
+  }
+  for (const std::string& name : order) {
+    const Experts& parts = by_name.at(name);
+    checkpoint.tensors.push_back(parts.contains("") ? parts.at("") : with_context(checkpoint.describe(name), [&] {
+      return stacked(name, parts);
+    }));
   }
   settle_head(checkpoint, config.is_tied);
 

@@ -6,7 +6,9 @@
 #include <nlohmann/json.hpp>
 #include <numbers>
 
+#include "base/named.h"
 #include "files/json.h"
+#include "models/architecture.h"
 
 namespace nybble {
 namespace {
@@ -26,6 +28,16 @@ constexpr auto kLlamaModules = std::to_array<ModuleName>({
     {"layers.{}.mlp.gate_proj", "blk.{}.ffn_gate"},
     {"layers.{}.mlp.up_proj", "blk.{}.ffn_up"},
     {"layers.{}.mlp.down_proj", "blk.{}.ffn_down"},
+    {"layers.{}.self_attn.q_norm", "blk.{}.attn_q_norm"},
+    {"layers.{}.self_attn.k_norm", "blk.{}.attn_k_norm"},
+    {"layers.{}.mlp.gate", "blk.{}.ffn_gate_inp", kWiden},
+    {"layers.{}.mlp.experts.{}.gate_proj", "blk.{}.ffn_gate_exps"},
+    {"layers.{}.mlp.experts.{}.up_proj", "blk.{}.ffn_up_exps"},
+    {"layers.{}.mlp.experts.{}.down_proj", "blk.{}.ffn_down_exps"},
+    {"layers.{}.block_sparse_moe.gate", "blk.{}.ffn_gate_inp", kWiden},
+    {"layers.{}.block_sparse_moe.experts.{}.w1", "blk.{}.ffn_gate_exps"},
+    {"layers.{}.block_sparse_moe.experts.{}.w3", "blk.{}.ffn_up_exps"},
+    {"layers.{}.block_sparse_moe.experts.{}.w2", "blk.{}.ffn_down_exps"},
     {"norm", "output_norm"},
     {"lm_head", "output"},
 });
@@ -103,14 +115,14 @@ std::vector<float> llama3_divisors(const Fields& rope, double base, const Dimens
 void read_yarn(const Fields& rope, const Dimensions& size, GgufMetadata& metadata) {
   rope.allow("mscale", {});
   rope.allow("mscale_all_dim", {});
-  const auto context = static_cast<uint32_t>(rope.count("original_max_position_embeddings", size.context));
-  metadata.set("llama.rope.scaling.original_context_length", context);
-  for (const auto& [key, gguf_key] : {std::pair("attention_factor", "llama.rope.scaling.yarn_attn_factor"),
-                                      std::pair("beta_fast", "llama.rope.scaling.yarn_beta_fast"),
-                                      std::pair("beta_slow", "llama.rope.scaling.yarn_beta_slow")}) {
-    if (rope.has(key)) metadata.set(gguf_key, rope.positive(key));
+  const auto context = rope.count("original_max_position_embeddings", size.context);
+  set_setting(metadata, "rope.scaling.original_context_length", context);
+  for (const auto& [key, gguf_key] :
+       {std::pair("attention_factor", "rope.scaling.yarn_attn_factor"),
+        std::pair("beta_fast", "rope.scaling.yarn_beta_fast"), std::pair("beta_slow", "rope.scaling.yarn_beta_slow")}) {
+    if (rope.has(key)) set_setting(metadata, gguf_key, rope.positive(key));
   }
-  if (rope.has("truncate")) metadata.set("llama.rope.scaling.yarn_truncate", rope.get<bool>("truncate"));
+  if (rope.has("truncate")) set_setting(metadata, "rope.scaling.yarn_truncate", rope.get<bool>("truncate"));
 }
 
 void read_rope(const Fields& fields, HuggingFaceConfig& config) {
@@ -122,15 +134,15 @@ void read_rope(const Fields& fields, HuggingFaceConfig& config) {
   for (const Fields* place : {&fields, &rope}) place->allow("partial_rotary_factor", {1});
   fields.allow("rope_interleaved", {false});
   const float base = rope.positive("rope_theta", fields.positive("rope_theta", 10000));
-  config.metadata.set("llama.rope.freq_base", base);
-  config.metadata.set("llama.rope.dimension_count", static_cast<uint32_t>(config.size.head_size));
+  set_setting(config.metadata, "rope.freq_base", base);
+  set_setting(config.metadata, "rope.dimension_count", config.size.head_size);
 
   const auto type = rope.get<std::string>("rope_type", rope.get<std::string>("type", "default"));
   if (type == "llama3") {
     config.rope_divisors = llama3_divisors(rope, base, config.size);
   } else if (type == "linear" || type == "yarn") {
-    config.metadata.set("llama.rope.scaling.type", type);
-    config.metadata.set("llama.rope.scaling.factor", rope.positive("factor"));
+    set_setting(config.metadata, "rope.scaling.type", type);
+    set_setting(config.metadata, "rope.scaling.factor", rope.positive("factor"));
     if (type == "yarn") read_yarn(rope, config.size, config.metadata);
   } else {
     require(type == "default", "the RoPE scaling '{}' is not supported; these are: linear, llama3, yarn", type);
@@ -145,28 +157,45 @@ int64_t head_size(const Fields& fields, const Dimensions& size) {
   return value;
 }
 
-void read_llama(const Fields& fields, bool is_mistral, HuggingFaceConfig& config) {
+void read_llama(const Fields& fields, HuggingFaceConfig& config) {
   fields.allow("hidden_act", {"silu", "swish"});
-  fields.allow("layer_types", {});
+  fields.allow("use_sliding_window", {false});
+  for (const auto& type : fields.get<std::vector<std::string>>("layer_types", std::vector<std::string>()))
+    require(type == "full_attention", "layer_types has '{}', which is not supported", type);
   Dimensions& size = config.size;
-  size = {.layers = fields.count("num_hidden_layers"),
-          .width = fields.count("hidden_size"),
-          .feed_forward = fields.count("intermediate_size"),
-          .heads = fields.count("num_attention_heads"),
-          .vocabulary = fields.count("vocab_size"),
-          .context = fields.count("max_position_embeddings", 2048)};
+  size = {
+      .layers = fields.count("num_hidden_layers"),
+      .width = fields.count("hidden_size"),
+      .feed_forward = fields.count(fields.has("moe_intermediate_size") ? "moe_intermediate_size" : "intermediate_size"),
+      .heads = fields.count("num_attention_heads"),
+      .vocabulary = fields.count("vocab_size"),
+      .context = fields.count("max_position_embeddings", 2048)};
   size.key_heads = fields.count("num_key_value_heads", size.heads);
   size.head_size = head_size(fields, size);
+  if (fields.has("num_experts_per_tok")) {
+    size.experts = fields.count(fields.has("num_experts") ? "num_experts" : "num_local_experts");
+    size.experts_used = fields.count("num_experts_per_tok");
+  }
   config.is_tied = fields.get<bool>("tie_word_embeddings", false);
   config.prefix = "model.";
   config.modules = kLlamaModules;
 
-  config.metadata.set("general.architecture", "llama");
   write_dimensions(size, config.metadata);
-  config.metadata.set("llama.attention.layer_norm_rms_epsilon", fields.positive("rms_norm_eps", 1e-6F));
-  if (is_mistral && fields.has("sliding_window"))
-    config.metadata.set("llama.attention.sliding_window", static_cast<uint32_t>(fields.count("sliding_window")));
+  set_setting(config.metadata, "attention.layer_norm_rms_epsilon", fields.positive("rms_norm_eps", 1e-6F));
   read_rope(fields, config);
+}
+
+void read_mistral(const Fields& fields, HuggingFaceConfig& config) {
+  read_llama(fields, config);
+  if (fields.has("sliding_window"))
+    set_setting(config.metadata, "attention.sliding_window", fields.count("sliding_window"));
+}
+
+void read_qwen3_moe(const Fields& fields, HuggingFaceConfig& config) {
+  require(fields.get<bool>("norm_topk_prob", false), "norm_topk_prob is false, which is not supported");
+  fields.allow("decoder_sparse_step", {1});
+  fields.allow("mlp_only_layers", {json::array()});
+  read_llama(fields, config);
 }
 
 void read_gpt2(const Fields& fields, HuggingFaceConfig& config) {
@@ -186,10 +215,25 @@ void read_gpt2(const Fields& fields, HuggingFaceConfig& config) {
   config.prefix = "transformer.";
   config.modules = kGpt2Modules;
 
-  config.metadata.set("general.architecture", "gpt2");
   write_dimensions(size, config.metadata);
-  config.metadata.set("gpt2.attention.layer_norm_epsilon", fields.positive("layer_norm_epsilon", 1e-5F));
+  set_setting(config.metadata, "attention.layer_norm_epsilon", fields.positive("layer_norm_epsilon", 1e-5F));
 }
+
+struct ModelType {
+  std::string_view name;
+  std::string_view architecture;
+  void (*read)(const Fields&, HuggingFaceConfig&);
+};
+
+constexpr auto kModelTypes = std::to_array<ModelType>({
+    {"gpt2", "gpt2", read_gpt2},
+    {"llama", "llama", read_llama},
+    {"mistral", "llama", read_mistral},
+    {"mixtral", "llama", read_mistral},
+    {"qwen2", "qwen2", read_llama},
+    {"qwen3", "qwen3", read_llama},
+    {"qwen3_moe", "qwen3moe", read_qwen3_moe},
+});
 
 }  // namespace
 
@@ -201,10 +245,11 @@ HuggingFaceConfig read_hugging_face_config(const std::filesystem::path& folder) 
     const Fields fields(document);
     require(!fields.has("quantization_config"),
             "it has a quantization_config, which is not supported; use the original weights, or a GGUF file");
-    const auto type = fields.get<std::string>("model_type");
-    if (type == "llama" || type == "mistral") return read_llama(fields, type == "mistral", config);
-    if (type == "gpt2") return read_gpt2(fields, config);
-    fail("the model_type '{}' is not supported; these are: gpt2, llama, mistral", type);
+    const auto name = fields.get<std::string>("model_type");
+    const ModelType type = find_named(kModelTypes, name, "the model_type", kOtherArchitectures);
+    config.metadata.set("general.architecture", type.architecture);
+    config.pairs_rows = type.architecture == "llama";
+    type.read(fields, config);
   });
   return config;
 }

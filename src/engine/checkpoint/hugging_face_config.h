@@ -12,12 +12,13 @@ namespace nybble {
 /// How a tensor's GGUF form differs from the stored one.
 enum class Rearrangement : uint8_t {
   kNone,
-  kPairRows,   ///< Each head's two halves interleave, so that rotary pairs are adjacent.
+  kPairRows,   ///< If `pairs_rows`, each head's two halves interleave, so that rotary pairs are adjacent.
+  kWiden,      ///< To F32: a small error in a router would choose other experts.
   kTranspose,  ///< GPT-2 stores its matrices as [inputs, outputs].
   kDrop,       ///< A mask or table that was saved but is not a parameter.
 };
 
-/// The GGUF name of a module. A `{}` in both stands for the layer's number.
+/// The GGUF name of a module. A `{}` in both stands for the layer's number, and a second one for an expert's.
 struct ModuleName {
   std::string_view stored;
   std::string_view gguf;
@@ -29,6 +30,7 @@ struct HuggingFaceConfig {
   GgufMetadata metadata;
   Dimensions size;
   bool is_tied = false;
+  bool pairs_rows = false;
   std::string_view prefix;  ///< Before the names of all modules but the head, in some checkpoints.
   std::span<const ModuleName> modules;
   std::vector<float> rope_divisors;  ///< Llama 3's scaling, which GGUF holds as a tensor.

@@ -1,58 +1,28 @@
 #include "engine/checkpoint/synthetic.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
+#include <numeric>
 
 #include "engine/checkpoint/quantized.h"
+#include "engine/checkpoint/synthetic_shapes.h"
 #include "formats/random.h"
-#include "models/dimensions.h"
+#include "models/architecture.h"
 #include "text/vocabulary_gguf.h"
 
 namespace nybble {
 namespace {
-
-struct SyntheticShape {
-  std::string_view name;
-  Dimensions size;
-  bool is_tied = false;
-};
-
-// Layers, width, feed-forward width, heads, key heads, head size, vocabulary, context.
-constexpr std::array kShapes = {
-    SyntheticShape{"llama-tiny", {2, 256, 512, 4, 2, 64, 512, 8192}},
-    SyntheticShape{"llama-1b", {16, 2048, 8192, 32, 8, 64, 128256, 131072}, true},  // Llama 3.2 1B
-    SyntheticShape{"llama-8b", {32, 4096, 14336, 32, 8, 128, 128256, 131072}},      // Llama 3.1 8B
-    SyntheticShape{"llama-8b-slice", {2, 4096, 14336, 32, 8, 128, 4096, 131072}},   // Few enough for float64.
-};
 
 // The size of a product's results for inputs of size 1. Each layer adds a fraction of what the embedding starts with,
 // and logits spread as a trained model's do.
 constexpr float kInnerGain = 1.25F;
 constexpr float kResidualGain = 0.4F;
 constexpr float kLogitGain = 2.5F;
-constexpr float kNormDeviation = 0.1F;
-
-const SyntheticShape& shape_named(std::string_view name) {
-  std::string choices;
-  for (const SyntheticShape& shape : kShapes) {
-    if (shape.name == name) return shape;
-    choices.append(choices.empty() ? "" : ", ").append(shape.name);
-  }
-  fail("there is no synthetic shape '{}'; choose one of {}", name, choices);
-}
-
-GgufMetadata metadata_of(const std::string& name, const Dimensions& size) {
-  GgufMetadata metadata(name);
-  metadata.set("general.architecture", "llama");
-  metadata.set("general.name", name);
-  write_dimensions(size, metadata);
-  metadata.set("llama.attention.layer_norm_rms_epsilon", 1e-5F);
-  metadata.set("llama.rope.freq_base", 500000.0F);
-  metadata.set("llama.rope.dimension_count", static_cast<uint32_t>(size.head_size));
-  write_vocabulary(synthetic_vocabulary(size.vocabulary), metadata);
-  return metadata;
-}
+constexpr float kVectorDeviation = 0.1F;
+// Smaller weights, for mixtures of experts. With those above, attention makes all tokens alike in the deep layers, and
+// routers then send them to the same few experts.
+constexpr float kRoutedInnerDeviation = 0.02F;
+constexpr float kRoutedResidualDeviation = 0.005F;
 
 /// Each run of rows has its own seed, which keeps the bytes the same however the rows are shared out.
 struct RandomRows {
@@ -73,68 +43,91 @@ struct RandomRows {
   }
 };
 
-class RandomTensors {
+/// Notes the tensors that an architecture asks for, and gives it placeholders.
+class TensorList : public Weights {
  public:
-  RandomTensors(const formats::Mix& mix, const SyntheticShape& shape)
-      : mix_(mix),
-        outline_{.layers = static_cast<int>(shape.size.layers),
-                 .queries_per_key = static_cast<int>(shape.size.heads / shape.size.key_heads),
-                 .tied_output = shape.is_tied} {}
+  struct Entry {
+    std::string name;
+    Shape shape;
+    bool is_weight;
+  };
 
-  void add_matrix(const std::string& name, const Shape& shape, float gain) {
-    const Type type = mix_.choose(name, shape, outline_).value_or(Type::F32);
-    const float deviation = gain / std::sqrt(static_cast<float>(shape[1]));
-    tensors_.push_back({name, type, shape, RandomRows{type, byte_size(type, shape[1]), next_seed(), deviation}});
+  explicit TensorList(const SyntheticShape& model) : model_(model) {}
+
+  bool has(const std::string& name) const override {
+    if (name == "output.weight") return !model_.is_tied;
+    return std::ranges::any_of(model_.optional_tensors, [&](std::string_view end) { return name.ends_with(end); });
   }
-
-  void add_norm(const std::string& name, int64_t width) {
-    std::vector<float> gains(width);
-    formats::fill_random(Type::F32, std::as_writable_bytes(std::span(gains)), next_seed(), kNormDeviation);
-    for (float& gain : gains) gain += 1;
-    tensors_.push_back(vector_tensor(name, std::move(gains)));
+  int64_t rows_of(const std::string& /*name*/) const override { return model_.size.vocabulary; }
+  std::vector<Tensor> matrices(const std::string& name, std::span<const int64_t> rows, int64_t columns) override {
+    return {rows.size(), weight(name, {std::reduce(rows.begin(), rows.end()), columns})};
   }
-
-  void add_layer(const std::string& prefix, const Dimensions& size) {
-    add_norm(prefix + "attn_norm.weight", size.width);
-    add_matrix(prefix + "attn_q.weight", {size.query_width(), size.width}, kInnerGain);
-    add_matrix(prefix + "attn_k.weight", {size.key_width(), size.width}, kInnerGain);
-    add_matrix(prefix + "attn_v.weight", {size.key_width(), size.width}, kInnerGain);
-    add_matrix(prefix + "attn_output.weight", {size.width, size.query_width()}, kResidualGain);
-    add_norm(prefix + "ffn_norm.weight", size.width);
-    add_matrix(prefix + "ffn_gate.weight", {size.feed_forward, size.width}, kInnerGain);
-    add_matrix(prefix + "ffn_up.weight", {size.feed_forward, size.width}, kInnerGain);
-    add_matrix(prefix + "ffn_down.weight", {size.width, size.feed_forward}, kResidualGain);
+  Tensor weight(const std::string& name, const Shape& shape) override {
+    entries_.push_back({name, shape, true});
+    return input(shape);
   }
+  std::vector<float> values(const std::string& name, const Shape& shape) override {
+    entries_.push_back({name, shape, false});
+    return std::vector<float>(shape.elements());
+  }
+  Tensor constant(std::span<const float> values) override { return input({std::ssize(values)}); }
 
-  std::vector<CheckpointTensor> take() && { return std::move(tensors_); }
+  /// In the order of use.
+  std::vector<Entry> take() && {
+    std::ranges::stable_partition(entries_, [](const Entry& entry) { return entry.name != "output.weight"; });
+    return std::move(entries_);
+  }
 
  private:
-  uint64_t next_seed() const { return uint64_t{tensors_.size()} << 32; }
-
-  const formats::Mix& mix_;
-  formats::ModelOutline outline_;
-  std::vector<CheckpointTensor> tensors_;
+  const SyntheticShape& model_;
+  std::vector<Entry> entries_;
 };
+
+float deviation_of(const TensorList::Entry& matrix, const SyntheticShape& model) {
+  const float unit = 1 / std::sqrt(static_cast<float>(matrix.shape[-1]));
+  if (matrix.name == "token_embd.weight") return model.is_tied ? kLogitGain * unit : 1;
+  if (matrix.name == "output.weight") return kLogitGain * unit;
+  const auto mentions = [&](std::string_view part) { return matrix.name.find(part) != std::string::npos; };
+  const bool is_residual = mentions("attn_output") || mentions("ffn_down");
+  if (model.size.experts > 0) return is_residual ? kRoutedResidualDeviation : kRoutedInnerDeviation;
+  return (is_residual ? kResidualGain : kInnerGain) * unit;
+}
+
+CheckpointTensor random_values(const TensorList::Entry& entry, uint64_t seed) {
+  std::vector<float> values(entry.shape.elements());
+  formats::fill_random(Type::F32, std::as_writable_bytes(std::span(values)), seed, kVectorDeviation);
+  const float mean = entry.name.ends_with("norm.weight") ? 1 : 0;
+  for (float& value : values) value += mean;
+  return float_tensor(entry.name, entry.shape, std::move(values));
+}
 
 }  // namespace
 
 Checkpoint synthetic_checkpoint(const std::string& name) {
   const size_t colon = name.find(':');
   require(colon != std::string::npos, "a synthetic model is SHAPE:MIX, as llama-1b:Q4_K_M, not '{}'", name);
-  const SyntheticShape& shape = shape_named(name.substr(0, colon));
-  const formats::Mix mix(name.substr(colon + 1));
-  const Dimensions& size = shape.size;
+  const size_t second_colon = std::min(name.find(':', colon + 1), name.size());
+  SyntheticShape model = synthetic_shape(name.substr(0, colon));
+  if (second_colon < name.size()) change_sizes(model.size, std::string_view(name).substr(second_colon + 1));
+  const formats::Mix mix(name.substr(colon + 1, second_colon - colon - 1));
 
-  RandomTensors tensors(mix, shape);
-  const Shape table{size.vocabulary, size.width};
-  tensors.add_matrix("token_embd.weight", table,
-                     shape.is_tied ? kLogitGain : std::sqrt(static_cast<float>(size.width)));
-  for (int64_t i = 0; i < size.layers; ++i) tensors.add_layer(layer_prefix(i), size);
-  tensors.add_norm("output_norm.weight", size.width);
-  if (!shape.is_tied) tensors.add_matrix("output.weight", table, kLogitGain);
-
-  Checkpoint checkpoint{metadata_of(name, size), std::move(tensors).take()};
+  Checkpoint checkpoint{model.metadata(name)};
+  write_vocabulary(synthetic_vocabulary(model.size.vocabulary), checkpoint.metadata);
   record_mix(mix, checkpoint.metadata);
+  TensorList list(model);
+  load_architecture(Settings(checkpoint.metadata), list);
+
+  const formats::ModelOutline outline{.layers = static_cast<int>(model.size.layers),
+                                      .queries_per_key = static_cast<int>(model.size.heads / model.size.key_heads),
+                                      .experts = static_cast<int>(model.size.experts),
+                                      .tied_output = model.is_tied};
+  for (const TensorList::Entry& entry : std::move(list).take()) {
+    const uint64_t seed = uint64_t{checkpoint.tensors.size()} << 32;
+    const Type type = mix.choose(entry.name, entry.shape, outline).value_or(Type::F32);
+    const RandomRows rows{type, byte_size(type, entry.shape[-1]), seed, deviation_of(entry, model)};
+    checkpoint.tensors.push_back(entry.is_weight ? CheckpointTensor{entry.name, type, entry.shape, rows}
+                                                 : random_values(entry, seed));
+  }
   return checkpoint;
 }
 

@@ -1,0 +1,83 @@
+#include "engine/checkpoint/synthetic_shapes.h"
+
+#include <array>
+#include <charconv>
+
+#include "base/named.h"
+
+namespace nybble {
+namespace {
+
+constexpr bool kTied = true;
+
+// Sizes are: layers, width, feed-forward width, heads, key heads, head size, vocabulary, context, experts, those used.
+std::vector<SyntheticShape> all_shapes() {
+  const std::vector<std::string_view> biases = {"attn_q.bias", "attn_k.bias", "attn_v.bias"};
+  return {
+      {"llama-tiny", "llama", {2, 256, 512, 4, 2, 64, 512, 8192}},
+      {"llama-1b", "llama", {16, 2048, 8192, 32, 8, 64, 128256, 131072}, kTied},  // Llama 3.2
+      {"llama-8b", "llama", {32, 4096, 14336, 32, 8, 128, 128256, 131072}},       // Llama 3.1
+      {"llama-8b-slice", "llama", {2, 4096, 14336, 32, 8, 128, 4096, 131072}},    // Few enough for float64.
+      {"llama-70b", "llama", {80, 8192, 28672, 64, 8, 128, 128256, 131072}},
+      {"mixtral-8x7b", "llama", {32, 4096, 14336, 32, 8, 128, 32000, 32768, 8, 2}},
+      {"qwen2.5-0.5b", "qwen2", {24, 896, 4864, 14, 2, 64, 151936, 32768}, kTied, biases},
+      {"qwen3-0.6b", "qwen3", {28, 1024, 3072, 16, 8, 128, 151936, 40960}, kTied},
+      {"qwen3-8b", "qwen3", {36, 4096, 12288, 32, 8, 128, 151936, 40960}},
+      {"qwen3-32b", "qwen3", {64, 5120, 25600, 64, 8, 128, 151936, 40960}},
+      {"qwen3-moe-tiny", "qwen3moe", {2, 256, 256, 4, 2, 64, 512, 8192, 16, 4}},
+      {"qwen3-30b-a3b", "qwen3moe", {48, 2048, 768, 32, 4, 128, 151936, 131072, 128, 8}},
+  };
+}
+
+struct ChangeableSize {
+  std::string_view name;
+  int64_t Dimensions::* member;
+  int64_t most;  ///< Far above any real model's, and too little to exhaust memory before a tensor is made.
+};
+
+constexpr auto kChangeableSizes = std::to_array<ChangeableSize>({
+    {"layers", &Dimensions::layers, 1 << 10},
+    {"width", &Dimensions::width, 1 << 16},
+    {"feed_forward", &Dimensions::feed_forward, 1 << 18},
+    {"heads", &Dimensions::heads, 1 << 10},
+    {"key_heads", &Dimensions::key_heads, 1 << 10},
+    {"head_size", &Dimensions::head_size, 1 << 10},
+    {"vocabulary", &Dimensions::vocabulary, 1 << 20},
+    {"experts", &Dimensions::experts, 1 << 10},
+    {"experts_used", &Dimensions::experts_used, 1 << 10},
+});
+
+void change_size(Dimensions& size, std::string_view change) {
+  const size_t equals = change.find('=');
+  const ChangeableSize& which = find_named(kChangeableSizes, change.substr(0, equals), "the size");
+  const std::string_view number = change.substr(equals + 1);
+  int64_t value = 0;
+  const bool is_number = std::from_chars(number.begin(), number.end(), value).ptr == number.end();
+  require(is_number && value >= 1 && value <= which.most, "'{}' must be {}=N, with N from 1 to {}", change, which.name,
+          which.most);
+  size.*which.member = value;
+}
+
+}  // namespace
+
+GgufMetadata SyntheticShape::metadata(const std::string& source) const {
+  GgufMetadata metadata(source);
+  metadata.set("general.architecture", architecture);
+  metadata.set("general.name", source);
+  write_dimensions(size, metadata);
+  set_setting(metadata, "attention.layer_norm_rms_epsilon", 1e-5F);
+  set_setting(metadata, "rope.freq_base", 500000.0F);
+  set_setting(metadata, "rope.dimension_count", size.head_size);
+  return metadata;
+}
+
+SyntheticShape synthetic_shape(std::string_view name) { return find_named(all_shapes(), name, "the synthetic shape"); }
+
+void change_sizes(Dimensions& size, std::string_view changes) {
+  for (size_t start = 0, end = 0; start <= changes.size(); start = end + 1) {
+    end = std::min(changes.find(',', start), changes.size());
+    change_size(size, changes.substr(start, end - start));
+  }
+}
+
+}  // namespace nybble

@@ -1,0 +1,19 @@
+"""Runs llama.cpp's converter on folders that have no tokenizer, writing FOLDER.gguf in F32 for each.
+
+Usage: convert_with_llama_cpp.py LLAMA_CPP_SOURCE FOLDER...
+"""
+
+import sys
+from pathlib import Path
+
+source, *folders = map(Path, sys.argv[1:])
+sys.path[:0] = [str(source), str(source / "gguf-py")]
+
+import conversion  # noqa: E402
+import gguf  # noqa: E402
+
+for folder in folders:
+    settings = conversion.ModelBase.load_hparams(folder, False)
+    converter = conversion.get_model_class(conversion.get_model_architecture(settings, conversion.ModelType.TEXT))
+    converter.set_vocab = lambda self: self.gguf_writer.add_tokenizer_model("none")
+    converter(folder, gguf.LlamaFileType.ALL_F32, folder.with_suffix(".gguf"), eager=True).write()
