@@ -63,7 +63,7 @@ def cases(options: argparse.Namespace, folder: Path) -> Iterator[tuple[str, Path
         yield path.name, path, tokens[: options.tokens]
     for mix in options.outliers:
         path, random = folder / "outliers.gguf", np.random.default_rng(0)
-        model = ["--synthetic", f"llama-8b-slice:{mix}", "--save", path, "--device", options.device]
+        model = ["--synthetic", f"llama-8b-slice:{mix}", "--save", path]
         run(options.nybble, "bench", *model, "-p", 0, "-n", 0)
         add_outliers(path, random)
         yield f"outliers {mix}", path, random.integers(0, 4096, options.tokens).tolist()
