@@ -8,9 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from urllib.request import ProxyHandler, Request, build_opener
 
+import numpy as np
 import pytest
+from accuracy import MOST_RATIO
 from conftest import ROOT, Program
-from float64_model import relative_error
+from float64_model import Float64Model, relative_error
 from gguf import GGUFReader
 
 pytestmark = pytest.mark.plugin
@@ -19,7 +21,8 @@ PROMPTS = [
     "def fibonacci(n):\n    if n < 2:\n",
     "The lighthouse keeper climbed the stairs at dusk, as he had every evening for 31 years, and lit the lamp. " * 3,
 ]
-# In nats, for F16 weights. With block formats, the host's own rounding of activations would hide a small mistake.
+# In nats, for F16 weights. With block formats each side is about 0.1 from the exact values, and at times a whole nat,
+# since it rounds activations to 8 bits. So those are held to float64 instead of to each other.
 NEAR = 0.03
 # A cache of 8 bits against one of 16.
 NEAR_WITH_BLOCKS = 0.2
@@ -29,6 +32,13 @@ NEAR_WITH_BLOCKS = 0.2
 def model(nybble, smollm, tmp_path_factory):
     path = tmp_path_factory.mktemp("model") / "f16.gguf"
     nybble("quantize", smollm, path, "F16")
+    return path
+
+
+@pytest.fixture(scope="module", params=["Q8_0", "Q4_K_M"])
+def quantized(request, llama_cpp, model):
+    path = model.with_stem(request.param)
+    llama_cpp("llama-quantize")(model, path, request.param)
     return path
 
 
@@ -155,9 +165,36 @@ def test_a_host_that_watches_the_graph_sees_the_inputs_of_products(llama_cpp, pl
     assert max(relative_error(actual[name], values) for name, values in expected.items()) < 0.02
 
 
-def test_llama_cli_answers_from_a_mix_of_formats(llama_cpp, plugin, model, tmp_path):
-    llama_cpp("llama-quantize")(model, tmp_path / "mix.gguf", "Q4_K_M")
-    flags = ["-m", tmp_path / "mix.gguf", "--device", "Nybble0", "-c", 512, "-n", 12, "--temp", 0, "--single-turn"]
+def saved_predictions(path):
+    """From llama-perplexity's file of one chunk: the tokens, and log-probabilities after each of the second half."""
+    length, vocabulary, _ = np.fromfile(path, np.int32, 3, offset=8)
+    row = [("scale", "f4", (1,)), ("least", "f4", (1,)), ("codes", "u2", (vocabulary,))]
+    rows = np.fromfile(path, row, offset=20 + 4 * length)
+    return np.fromfile(path, np.int32, length, offset=20), rows["least"] + rows["scale"] * rows["codes"]
+
+
+def test_block_formats_are_as_near_to_float64_as_on_the_host(llama_cpp, plugin, quantized, tmp_path):
+    (tmp_path / "text").write_text("\n".join([*PROMPTS, (ROOT / "LICENSE").read_text()]) * 2)
+
+    def predictions(device):
+        # In steps of 32 or more, a host with BLAS decodes the weights to F32 instead.
+        flags = ["-m", quantized, "-f", tmp_path / "text", "-c", 256, "-b", 256, "-ub", 16, "--chunks", 1, "-t", 1]
+        flags += ["--device", device, "--save-all-logits", tmp_path / device]
+        llama_cpp("llama-perplexity")(*flags, env={"GGML_BACKEND_PATH": plugin})
+        return saved_predictions(tmp_path / device)
+
+    (tokens, ours), (_, theirs) = predictions("Nybble0"), predictions("none")
+    logits = Float64Model(quantized).logits(tokens)[len(tokens) // 2 : -1]
+    exact = logits - np.logaddexp.reduce(logits, -1, keepdims=True)
+
+    def error(actual):
+        return np.sqrt((np.exp(exact) * (actual - exact) ** 2).sum(-1)).mean()
+
+    assert error(ours) <= MOST_RATIO * error(theirs) < 0.2
+
+
+def test_llama_cli_answers_from_block_formats(llama_cpp, plugin, quantized):
+    flags = ["-m", quantized, "--device", "Nybble0", "-c", 512, "-n", 12, "--temp", 0, "--single-turn"]
     answer = llama_cpp("llama-cli")(*flags, "-p", "What is the capital of France?", env={"GGML_BACKEND_PATH": plugin})
     assert "The capital of France is Paris." in answer
 
