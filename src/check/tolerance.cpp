@@ -14,15 +14,18 @@
 namespace nybble::check {
 namespace {
 
-// Each is about three times the error that its arithmetic is expected to have.
+// Each is two to three times the error that its arithmetic is expected to have, since a few results scatter about that.
+// Rounding in steps of s leaves an error of s / sqrt(12), and a product's sum has the relative error of its terms.
 
 /// A sum of 14,336 terms in the worst order: 2^-24 * sqrt(14336) / 2.
 constexpr double kF32Error = 1e-5;
 /// Two operands rounded to 11 bits, twice over in attention.
 constexpr double kHalfError = 1.5e-3;
-/// One operand rounded to 8 bits, as the instructions that multiply BF16 take it.
+/// The input rounded to BF16, as the instructions that multiply it take it. A step is 2^-7 of the power of two below a
+/// value, which is 0.74 of the value in the root mean square: 0.74 * 2^-7 / sqrt(12) = 1.7e-3.
 constexpr double kBfloatError = 5e-3;
-/// Steps of 1/127 of a block's largest value, which is up to three times its root mean square.
+/// Steps of 1/127 of a span's largest value. Of 256 normal values that is 3.1 times their root mean square:
+/// 3.1 / 127 / sqrt(12) = 7e-3.
 constexpr double kInt8Error = 1.5e-2;
 
 bool only_moves(const Operation& operation) {
@@ -68,7 +71,9 @@ bool copies_bits(const Node& node) {
   return map != nullptr && map->links.empty() && map->source.type() == node.type;
 }
 
-/// Whether the relative errors of its inputs add up. In a sum they only average.
+/// Whether the relative errors of its inputs add up: a(1 + d) * b(1 + e) is off by d + e. Independent ones do so in
+/// quadrature, and those of two products of one input are independent, as their weights are. In a sum they only
+/// average.
 bool multiplies_inputs(const Node& node) {
   const Map* map = node.operation.as<Map>();
   return map != nullptr && std::ranges::any_of(map->links, [](const Map::Link& link) {

@@ -1,4 +1,6 @@
 // Whole blocks of models, in which kernels hand over to each other and memory is used again.
+#include <cmath>
+
 #include "check/cases/parts.h"
 
 namespace nybble::check {
@@ -47,9 +49,10 @@ Tensor transformer(Builder& b, Type type, const std::vector<Turn>& turns) {
 /// As in Mixtral. The router is F32, since a small error in it would choose other experts.
 Tensor expert_layer(Builder& b, Type type, int64_t tokens) {
   constexpr int64_t kExperts = 8;
-  // The largest of a block of gated values is about seven times their root mean square, where the tolerance for
-  // rounding them to 8 bits assumes three.
-  if (is_quantized(type) && !b.device().info().is_gpu) b.set_condition(2);
+  // Three products round their inputs to 8 bits. The tolerance takes the largest of 256 values to be 3.1 times their
+  // root mean square, but for silu(a) * b with normal a and b, which the last one reads, it is 6.8 times.
+  if (is_quantized(type) && !b.device().info().is_gpu)
+    b.set_condition(std::hypot(3.1, 3.1, 6.8) / std::hypot(3.1, 3.1, 3.1));
   const Tensor x = b.input({tokens, kWidth}, Type::F32, {-0.1F, 0.1F});
   const Tensor normed = rms_norm(x, gain(b, kWidth));
   const Tensor scores = softmax(linear(normed, b.weight({kExperts, kWidth}, Type::F32)));
