@@ -19,9 +19,10 @@ void fuse_maps(const Graph& graph, const Tensor& start, const Offer& offer) {
   Chain chain(graph, start);
   std::vector<Fusion> longest_last;
   // A narrower type would round on the way, and a larger shape would compute each element many times.
-  while (chain.tip().type() == Type::F32 && fused.links.size() < Map::kMaxLinks) {
+  while (chain.tip().type() == Type::F32) {
     const Map* next = chain.next<Map>();
     if (next == nullptr || chain.next_tensor().shape().padded() != start.shape().padded()) break;
+    if (fused.links.size() + next->links.size() > Map::kMaxLinks) break;
     if (!next->links.empty()) fused.links.push_back(link_from(*next, chain.tip()));
     chain.advance();
     if (fused.links.empty()) continue;  // Two conversions are not one: the value between them is rounded.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/patterns.h"
+#include "graph/ops/map.h"
 
 namespace nybble {
 namespace {
@@ -19,6 +20,11 @@ bool overlap(const Node* a, const Node* b) {
 bool share_memory(const std::vector<Tensor>& some, const std::vector<Tensor>& others) {
   const auto owner = [](const Tensor& tensor) { return tensor.node().owner; };
   return std::ranges::find_first_of(some, others, overlap, owner, owner) != some.end();
+}
+
+bool are_same_elements(const Tensor& a, const Tensor& b) {
+  return a.node().owner == b.node().owner && a.node().offset == b.node().offset && a.type() == b.type() &&
+         a.shape().padded() == b.shape().padded() && a.strides() == b.strides();
 }
 
 /// Whether it matters which of two steps runs first.
@@ -88,7 +94,11 @@ class Slots {
     owners.reserve(step.results.size());
     for (const Tensor& result : step.results) owners.push_back(result.node().owner);
     std::ranges::sort(owners);
-    return share_memory(step.inputs, members) || std::ranges::adjacent_find(owners) != owners.end();
+    std::vector<Tensor> inputs = step.inputs;
+    // Each element of a Map is read before it is written, and by the same thread.
+    if (step.operation.as<Map>() != nullptr)
+      std::erase_if(inputs, [&](const Tensor& input) { return are_same_elements(input, step.results[0]); });
+    return share_memory(inputs, members) || std::ranges::adjacent_find(owners) != owners.end();
   }
 
   Kernel lower_or_fail(const ScheduledStep& step) const {

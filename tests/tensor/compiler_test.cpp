@@ -90,6 +90,12 @@ TEST_F(Compiler, DoesNotLetAKernelReadWhatItWrites) {
   EXPECT_EQ(steps({assign(square, exp(square.transpose()))}), (Steps{"exp", "copy"}));
 }
 
+TEST_F(Compiler, UpdatesElementsWhereTheyLie) {
+  const Tensor state = device.zeros({2, 64});
+  EXPECT_EQ(steps({assign(state, (x - state) * x + state)}), (Steps{"subtract+multiply+add"}));
+  EXPECT_EQ(steps({assign(state, x + state.slice(0, 0, 1))}), (Steps{"add", "copy"}));
+}
+
 TEST_F(Compiler, DoesNotTreatAWrittenGainAsAConstant) {
   const Tensor gain = assign(device.zeros({64}), input({64}));
   EXPECT_EQ(steps({rms_norm(x, gain)}), (Steps{"copy", "rms_norm", "multiply"}));

@@ -32,6 +32,11 @@ void add_copies(Cases& cases) {
     const Tensor x = b.array({40, 64});
     return assign(x.slice(0, 1, 40), x.slice(0, 0, 39));
   });
+  cases.add_random("assign", 6, [](Builder& b) {
+    const Shape shape = b.shape();
+    const Tensor x = b.strided(shape);
+    return assign(x, (b.strided(shape) - x) * b.input({shape[-1]}) + x);
+  });
   cases.add("assign", "between two reads", [](Builder& b) {
     const Tensor x = b.array({5, 33});
     const Tensor before = x * 2;

@@ -18,6 +18,9 @@ constexpr int64_t kTurnedBytes = 1024;
 /// The result, the source, and each link's other argument.
 using Operands = std::array<Operand, 2 + Map::kMaxLinks>;
 
+/// Large inputs are fetched ahead, and their result goes past the caches unless it has just been read.
+enum class Traffic : uint8_t { kCached, kFetched, kStreamed };
+
 /// Whether each row of `width` elements starts where the last one ends.
 bool has_joined_rows(const Operand& operand, int64_t width) {
   return !is_quantized(operand.type) && operand.strides[2] == width * operand.strides[3];
@@ -47,7 +50,8 @@ void copy_piece(const Machine& machine, const Operands& operands, int64_t row, R
 
 /// A piece has several rows only if there are links, and the result's rows are joined.
 void map_piece(const Machine& machine, const Map& map, const Operands& operands, Range rows, Range columns,
-               bool streams) {
+               Traffic traffic) {
+  const bool streams = traffic == Traffic::kStreamed;
   const Operand& result = operands[0];
   const Operand& source = operands[1];
   if (map.links.empty() && source.type == result.type)
@@ -62,9 +66,11 @@ void map_piece(const Machine& machine, const Map& map, const Operands& operands,
   const bool link_streams = streams && last != buffer && !map.links.empty() &&
                             (reinterpret_cast<uintptr_t>(last) | written.size() * sizeof(float)) % kCacheLine == 0;
   if (streams && !link_streams) last = buffer;
-  Ahead ahead;
-  if (streams && source.strides[3] <= int64_t{sizeof(float)})
-    ahead = {source.row(0, 0, rows.first) + columns.first * source.strides[3] + kFetchAhead, source.strides[3]};
+  const auto ahead_of = [&](const Operand& input) -> Ahead {
+    const int64_t stride = input.strides[3];
+    if (traffic == Traffic::kCached || stride == 0 || stride > int64_t{sizeof(float)}) return {};
+    return {input.row(0, 0, rows.first) + columns.first * stride + kFetchAhead, stride};
+  };
   const float* values = read_rows(machine, source, rows, columns, map.links.empty() ? last : buffer);
   for (size_t i = 0; i < map.links.size(); ++i) {
     const Map::Link& link = map.links[i];
@@ -73,8 +79,9 @@ void map_piece(const Machine& machine, const Map& map, const Operands& operands,
     const bool is_last = i + 1 == map.links.size();
     float* next = is_last ? last : buffer;
     if (link.other_first) std::swap(values, others);
-    machine.functions.apply_with({std::exchange(ahead, {}), is_last && link_streams}, link.scalar, values, others, next,
-                                 written.size());
+    // Each link fetches for the one before it, and the first for the source.
+    machine.functions.apply_with({ahead_of(operands[1 + i]), is_last && link_streams}, link.scalar, values, others,
+                                 next, written.size());
     values = next;
   }
   if (!streams) return machine.write(result, result_row, written, values);
@@ -99,7 +106,9 @@ class Tiles {
     if (!is_quantized(result.type()) && !is_quantized(map.source.type()) && sizes()[3] < 8 && sizes()[2] > sizes()[3])
       swap_axes(2, 3);
     find_transposed();
-    streams_ = is_streamed(operands_[0], result.shape().elements());
+    const auto is_updated = [&](const Tensor& input) { return input && input.node().owner == result.node().owner; };
+    if (is_streamed(operands_[0], result.shape().elements()))
+      traffic_ = std::ranges::any_of(map.inputs(), is_updated) ? Traffic::kFetched : Traffic::kStreamed;
     width_ = std::min(sizes()[3], transposed_ > 0 ? kTurnedWidth : kRowPieces * kPiece);
     height_ = std::min(sizes()[2], transposed_ > 0 ? kTurnedBytes / operands_[transposed_].strides[2]
                                                    : std::max<int64_t>(kPiece / width_, 1));
@@ -125,7 +134,7 @@ class Tiles {
         run_tile(machine, map, operands, at, piece(tile % across, width_, sizes()[3]),
                  scratch + thread * scratch_bytes());
       }
-      finish_streams(machine, streams_);
+      finish_streams(machine, traffic_ == Traffic::kStreamed);
     });
   }
 
@@ -146,15 +155,15 @@ class Tiles {
     }
     const Operand unturned = tile[transposed_];
     if (transposed_ > 0) turn(machine, tile[transposed_], rows, columns.size(), scratch);
-    if (joins_rows_) return map_piece(machine, map, tile, {0, rows}, {0, columns.size()}, streams_);
+    if (joins_rows_) return map_piece(machine, map, tile, {0, rows}, {0, columns.size()}, traffic_);
     for (int64_t row = 0; row < rows; ++row) {
       // Reading the next tile goes on while this one is written.
-      if (transposed_ > 0 && streams_) {
+      if (transposed_ > 0 && traffic_ != Traffic::kCached) {
         for (int64_t i = row * width_ / rows; i < (row + 1) * width_ / rows; ++i)
           fetch(unturned.data + (width_ + i) * unturned.strides[3], rows * unturned.strides[2]);
       }
       for (int64_t i = 0; i * kPiece < columns.size(); ++i)
-        map_piece(machine, map, tile, {row, row + 1}, piece(i, kPiece, columns.size()), streams_);
+        map_piece(machine, map, tile, {row, row + 1}, piece(i, kPiece, columns.size()), traffic_);
     }
   }
 
@@ -190,7 +199,7 @@ class Tiles {
   std::vector<Tensor> tensors_;  ///< In the order of Operands.
   Operands operands_;            ///< Without their addresses.
   size_t transposed_ = 0;        ///< Zero if no input is.
-  bool streams_ = false;
+  Traffic traffic_ = Traffic::kCached;
   bool joins_rows_ = false;  ///< Whether a tile's rows are so short that they make one piece.
   int64_t width_ = 0;
   int64_t height_ = 0;

@@ -118,14 +118,20 @@ Tensor sgd_step(const Tensor& weights, const Tensor& gradient, const Tensor& set
 Tensor adamw_step(const Tensor& weights, const Tensor& gradient, const Tensor& mean, const Tensor& mean_square,
                   const Tensor& settings) {
   check_step("adamw_step", {weights, gradient, mean, mean_square}, settings, 7);
+  // Each update is a single chain, which makes it one pass in place. The settings are rearranged to fit that.
   const auto blended = [](const Tensor& running, const Tensor& latest, const Tensor& beta) {
-    const Tensor kept = running * beta;
-    return assign(running, latest * one_minus(beta) + kept);
+    const Tensor share = one_minus(beta);
+    return assign(running, (latest - running) * share + running);
   };
+  const Tensor rate = entry(settings, 0);
+  const Tensor correction = sqrt(entry(settings, 6));
+  const Tensor epsilon = entry(settings, 3) / correction;
+  // The addend vanishes in rounding, unless the decay takes everything and this would be zero.
+  const Tensor kept = one_minus(rate * entry(settings, 4)) + 1e-18F;
+  const Tensor stride = rate * entry(settings, 5) / (correction * kept);
   const Tensor first = blended(mean, gradient, entry(settings, 1));
   const Tensor second = blended(mean_square, square(gradient), entry(settings, 2));
-  const Tensor direction = first / (sqrt(second * entry(settings, 6)) + entry(settings, 3)) * entry(settings, 5);
-  return assign(weights, weights - (weights * entry(settings, 4) + direction) * entry(settings, 0));
+  return assign(weights, (weights - first / (sqrt(second) + epsilon) * stride) * kept);
 }
 
 }  // namespace nybble
