@@ -199,6 +199,22 @@ TEST_P(Cpu, WritesLargeResultsWhole) {
   EXPECT_TRUE(has_bits(evaluate(device, rms_norm(rows)), (kRows - 1) * 4096, last_row));
 }
 
+TEST_P(Cpu, RearrangesLargeResultsAsItDoesSmallOnes) {
+  constexpr int64_t kImages = 18;
+  const Device device = open(2);
+  const Shape shape{kImages, 32, 39, 48};
+  Floats values(shape.elements());
+  std::iota(values.begin(), values.end(), 0.0F);
+  const Tensor images = device.array(shape, values);
+  const auto check = [&](const auto& rearrange) {
+    const Floats all = evaluate(device, rearrange(images));
+    for (int64_t i = 0; i < kImages; ++i)
+      EXPECT_TRUE(has_bits(all, i * all.size() / kImages, evaluate(device, rearrange(images.slice(0, i, i + 1)))));
+  };
+  check([](const Tensor& x) { return im2col(x, {3, 3}, {{1, 1}, {1, 1}}); });
+  check([](const Tensor& x) { return resize(x, {x.shape()[0], 32, 100, 160}); });
+}
+
 TEST(CpuChoice, AnUnknownInstructionSetIsReported) {
   setenv("NYBBLE_CPU", "mmx", 1);
   EXPECT_THROW(Device("cpu"), Error);

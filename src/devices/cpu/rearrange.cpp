@@ -1,7 +1,8 @@
 // The rearranging family. A task takes some columns of many rows, so it works out once where those columns come from.
 #include "graph/ops/rearrange.h"
 
-#include <numeric>
+#include <cstring>
+#include <utility>
 
 #include "devices/cpu/lower.h"
 #include "devices/cpu/streams.h"
@@ -15,6 +16,10 @@ constexpr int64_t kTabled = 1024;
 constexpr int64_t kUntabled = 65536;
 // A shorter row goes faster through a table than through memcpy.
 constexpr int64_t kLeastRun = 32;
+// A band of windows, which stays in the near caches. Their taps are copied in words of this many bytes.
+constexpr int64_t kBandWindows = 64;
+constexpr int64_t kBandColumns = 192;
+constexpr int64_t kWordBytes = 16;
 // The lines at the ends of a run go through the caches, so only rows of many lines gain from going past them.
 constexpr int64_t kLeastStreamedRow = 512;
 
@@ -52,13 +57,32 @@ class Mover {
       const int64_t index = map_.source_index(3, 0, columns_.first + i);
       offsets[i] = index == IndexMap::kFill ? index : index * source_.strides[3];
     }
-    move_rows(rows, [&offsets, fill = fill_, first = columns_.first](const std::byte* from, Element* to, Range kept) {
-      for (int64_t i = kept.first; i < kept.end; ++i)
-        to[i] = offsets[i - first] == IndexMap::kFill ? fill : element_at(from + offsets[i - first]);
+    const auto gather = [&offsets, fill = fill_, first = columns_.first](const std::byte* from, Element* to,
+                                                                         Range kept) {
+      for (int64_t i = kept.first - first; i < kept.end - first; ++i)
+        *to++ = offsets[i] == IndexMap::kFill ? fill : element_at(from + offsets[i]);
+    };
+    if (streams_ == nullptr)
+      return move_rows(rows,
+                       [&](const std::byte* from, Element* to, Range kept) { gather(from, to + kept.first, kept); });
+
+    // An enlarged image takes each row several times running.
+    std::array<Element, kTabled> line;
+    const std::byte* held = nullptr;
+    move_rows(rows, [&](const std::byte* from, Element* to, Range kept) {
+      if (std::exchange(held, from) != from) {
+        fetch(from + kFetchAhead, std::min<int64_t>(map_.slides[3].size, kTabled) * sizeof(Element));
+        gather(from, line.data(), columns_);
+      }
+      put(&line[kept.first - columns_.first], to + kept.first, kept.size());
     });
   }
 
  private:
+  static constexpr int64_t kWord = kWordBytes / sizeof(Element);
+  using Window = std::array<Element, kBandColumns + kWord>;
+  using Band = std::array<Window, kBandWindows>;
+
   static Element element_at(const std::byte* address) { return *reinterpret_cast<const Element*>(address); }
 
   void fill(Element* to, int64_t count) const {
@@ -68,12 +92,18 @@ class Mover {
                             count * sizeof(Element));
   }
 
-  void copy_run(const Element* from, Element* to, int64_t count) const {
+  void put(const Element* from, Element* to, int64_t count) const {
     if (streams_ == nullptr) return void(std::copy_n(from, count, to));
-    // The next row's run most likely starts in the same column, where the hardware would not look.
-    fetch(reinterpret_cast<const std::byte*>(from) + source_.strides[2],
-          std::min<int64_t>(count * sizeof(Element), kFetchAhead));
     streams_->stream(from, reinterpret_cast<std::byte*>(to), count * sizeof(Element));
+  }
+
+  void copy_run(const Element* from, Element* to, int64_t count) const {
+    // The next row's run most likely starts in the same column, where the hardware would not look.
+    if (streams_ != nullptr) {
+      fetch(reinterpret_cast<const std::byte*>(from) + source_.strides[2],
+            std::min<int64_t>(count * sizeof(Element), kFetchAhead));
+    }
+    put(from, to, count);
   }
 
   /// Fills what lies outside the source's rows or the triangle, and leaves the rest to `copy`.
@@ -110,45 +140,53 @@ class Mover {
     }
   }
 
-  /// Every window has the same offsets from its corner. Only those that hang over an edge check each tap.
+  /// Takes a band of windows that stand side by side, so that each row of the source is read once for all of them.
   void move_windows(Range rows) const {
-    std::array<int64_t, kTabled> offsets;
-    std::array<Axes, kTabled> reaches;
-    const int64_t count = columns_.size();
-    Axes tap = map_.tap_of(columns_.first);
-    for (int64_t i = 0; i < count; ++i, step_on(tap, map_, &Slide::taps)) {
-      for (int axis = 0; axis < kMaxRank; ++axis) reaches[i][axis] = tap[axis] * map_.slides[axis].dilation;
-      offsets[i] = offset_of(reaches[i]);
-    }
-
-    Axes place = map_.place_of(rows.first);
-    for (int64_t row = rows.first; row < rows.end; ++row, step_on(place, map_, &Slide::places)) {
-      Element* to = result_ + row * map_.columns() + columns_.first;
-      Axes corner{};
-      bool is_inside = true;
-      for (int axis = 0; axis < kMaxRank; ++axis) {
-        const Slide& slide = map_.slides[axis];
-        corner[axis] = slide.at(place[axis], 0);
-        is_inside = is_inside && corner[axis] >= 0 && slide.at(place[axis], slide.taps - 1) < slide.size;
+    const Slide& along = map_.slides[3];
+    const Axes first_tap = map_.tap_of(columns_.first);
+    Band band;
+    for (int64_t row = rows.first; row < rows.end;) {
+      const Axes place = map_.place_of(row);
+      const int64_t windows = std::min({kBandWindows, along.places - place[3], rows.end - row});
+      Axes tap = first_tap;
+      for (int64_t column = 0; column < columns_.size(); step_on(tap, map_, &Slide::taps)) {
+        const int64_t count = std::min(along.taps - tap[3], columns_.size() - column);
+        take_taps(map_.source_offset(place, tap, source_.strides, 3), along.at(place[3], tap[3]), count,
+                  std::span(band).first(windows), column);
+        column += count;
+        tap[3] += count - 1;
       }
-      const int64_t start = offset_of(corner);
-      if (is_inside) {
-        const std::byte* from = source_.data + start;
-        for (int64_t i = 0; i < count; ++i) to[i] = element_at(from + offsets[i]);
-      } else {
-        for (int64_t i = 0; i < count; ++i)
-          to[i] = holds(corner, reaches[i]) ? element_at(source_.data + (start + offsets[i])) : fill_;
-      }
+      for (int64_t i = 0; i < windows; ++i, ++row)
+        put(band[i].data(), result_ + row * map_.columns() + columns_.first, columns_.size());
     }
   }
 
-  int64_t offset_of(const Axes& index) const {
-    return std::inner_product(index.begin(), index.end(), source_.strides.begin(), int64_t{0});
-  }
-
-  bool holds(const Axes& corner, const Axes& reach) const {
-    const auto on = [&](int axis) { return map_.slides[axis].holds(corner[axis] + reach[axis]); };
-    return on(3) && on(2) && on(1) && on(0);
+  /// Gives each window `count` taps of one row of the source, from `column` on. The first window's start at `index`.
+  /// What follows them in a window may be overwritten.
+  void take_taps(int64_t row_offset, int64_t index, int64_t count, std::span<Window> windows, int64_t column) const {
+    const Slide& along = map_.slides[3];
+    const int64_t step = source_.strides[3];
+    const int64_t size = row_offset == IndexMap::kFill ? 0 : along.size;
+    const std::byte* row = source_.data + std::max<int64_t>(row_offset, 0);
+    // The windows whose words all lie within the row.
+    Slide::Span whole;
+    if (along.dilation == 1 && step == sizeof(Element) && size >= round_up(count, kWord)) {
+      const Slide starts{size - round_up(count, kWord) + 1, std::ssize(windows), 1, along.stride, 1, -index};
+      whole = starts.places_inside(0);
+    }
+    const int64_t apart = along.stride * step;
+    for (int64_t tap = 0; tap < count && whole.first < whole.end; tap += kWord) {
+      const std::byte* from = row + (index + tap) * step;
+#pragma GCC unroll 4
+      for (int64_t i = whole.first; i < whole.end; ++i)
+        std::memcpy(&windows[i][column + tap], from + i * apart, kWordBytes);
+    }
+    for (const Range others : {Range{0, whole.first}, Range{whole.end, std::ssize(windows)}}) {
+      for (int64_t i = others.first; i < others.end; ++i) {
+        for (int64_t tap = 0, at = index + i * along.stride; tap < count; ++tap, at += along.dilation)
+          windows[i][column + tap] = at >= 0 && at < size ? element_at(row + at * step) : fill_;
+      }
+    }
   }
 
   const IndexMap& map_;
@@ -166,9 +204,11 @@ Kernel lower(Machine& machine, const Rearrange& op, const Step& step) {
   return {[&machine, op, result = step.results[0]](const Memory& memory, std::byte* /*scratch*/) {
     const Operand from = memory[op.source];
     const Operand to = memory[result];
-    const int64_t width = has_runs(op.map, from) ? kUntabled : kTabled;
-    const bool is_large =
-        has_runs(op.map, from) && op.map.slides[3].size >= kLeastStreamedRow && result.node().bytes() >= kLeastStreamed;
+    const bool copies_runs = has_runs(op.map, from);
+    const int64_t width = copies_runs ? kUntabled : (op.map.keeps_rows() ? kTabled : kBandColumns);
+    const bool has_whole_lines = op.map.columns() * info(to.type).block_bytes % kCacheLine == 0;
+    const bool is_large = result.node().bytes() >= kLeastStreamed &&
+                          (copies_runs ? op.map.slides[3].size >= kLeastStreamedRow : has_whole_lines);
     const MoveKernels* streams = is_large ? &kernels<MoveKernels>(machine.isa) : nullptr;
     machine.for_tiles(op.map.rows(), op.map.columns(), width, [&](Range rows, Range columns, int /*thread*/) {
       if (info(to.type).block_bytes == 2) {

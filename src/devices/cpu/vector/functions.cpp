@@ -59,6 +59,11 @@ HWY_INLINE Floats sigmoid(Floats x) {
   return hn::IfThenElse(x < splat(0), small, splat(1)) / (splat(1) + small);
 }
 
+/// x * sigmoid(-z), in fewer steps. exp_of_negative holds up to the largest exponent too, and is infinite there.
+HWY_INLINE Floats damped(Floats x, Floats z) {
+  return x / (splat(1) + exp_of_negative(hn::Min(z, splat(kLargestExponent))));
+}
+
 HWY_INLINE Floats tanh(Floats x) {
   // Below this the quotient would cancel, and Taylor's series is good to 1e-8.
   constexpr float kNear = 0.25F;
@@ -84,7 +89,7 @@ HWY_INLINE Floats softplus(Floats x) {
 
 HWY_INLINE Floats gelu(Floats x) {
   constexpr auto kSlope = static_cast<float>(2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi);
-  return x * sigmoid(x * hn::MulAdd(x * x, splat(kSlope * 0.044715F), splat(kSlope)));
+  return damped(x, x * hn::MulAdd(x * x, splat(-kSlope * 0.044715F), splat(-kSlope)));
 }
 
 /// By Abramowitz and Stegun's formula 7.1.26 for erfc, which is good to 1.5e-7.
@@ -163,7 +168,7 @@ HWY_NOINLINE void apply_to_vectors(const FunctionKernels::Traffic& traffic, cons
     NYBBLE_CASE(kHardSigmoid, hard_sigmoid(x));
     NYBBLE_CASE(kHardSwish, (x * hard_sigmoid(x)));
     NYBBLE_CASE(kSoftplus, softplus(x));
-    NYBBLE_CASE(kSilu, (x * sigmoid(splat(a) * x)));
+    NYBBLE_CASE(kSilu, damped(x, splat(-a) * x));
     NYBBLE_CASE(kGelu, gelu(x));
     NYBBLE_CASE(kGeluErf, gelu_erf(x));
     NYBBLE_CASE(kXielu,
