@@ -13,6 +13,9 @@ namespace {
 constexpr int kHeld = 16;
 // So many weights share the reading of their scales, and are stored together.
 constexpr int kRun = 4;
+// Whole blocks and tiles of every format.
+constexpr int kStretch = 256;
+constexpr int kStretchRuns = kStretch / kRun;
 
 struct Gather {
   Sweep sweep;
@@ -52,7 +55,8 @@ __device__ __noinline__ void store_run(float4 run, Type type, std::byte* to, int
   Share<kRun>(0, count, 0, 1, true).store_numbers({run.x, run.y, run.z, run.w}, type, to, stride);
 }
 
-// Neighbouring threads decode neighbouring runs.
+// Neighbouring threads decode neighbouring runs. A thread's runs have the same place in their stretches, so it works
+// out only once where their bits lie.
 template <class F, bool is_packed>
 __global__ void __launch_bounds__(Sweep::kThreads) gather_blocks(const __grid_constant__ Gather job) {
   const auto [row, thread] = divide(thread_number(), job.sweep.threads_a_row);
@@ -60,37 +64,45 @@ __global__ void __launch_bounds__(Sweep::kThreads) gather_blocks(const __grid_co
   std::byte* to = row_of(job.result, at);
   begin_kernel();
   if (row >= job.sweep.rows.count || !choose(job, at)) return;
-  const auto read = [&] {
+  const auto from = [&](int64_t stretch) {
     const Axes& sizes = job.table.sizes;
     const auto along = [&](int axis) { return sizes[axis] == 1 ? 0 : at[axis]; };
-    if constexpr (is_packed)
-      return PackedRow<F>(job.packed, (along(0) * sizes[1] + along(1)) * sizes[2] + at[2]);
-    else
-      return FileRow<F>{row_of(job.table, at)};
-  }();
+    if constexpr (is_packed) {
+      return PackedRow<F>(job.packed, (along(0) * sizes[1] + along(1)) * sizes[2] + at[2],
+                          stretch * (kStretch / Tile<F>::kDepth));
+    } else {
+      return FileRow<F>{row_of(job.table, at) + stretch * (kStretch / F::kWeights * F::kBytes)};
+    }
+  };
   const int64_t stride = job.result.strides[3];
   const bool takes_runs =
       job.result.type == Type::F32 && stride == 4 && (reinterpret_cast<uintptr_t>(to) | job.sweep.width * 4) % 16 == 0;
+  const unsigned place = static_cast<unsigned>(thread) % kStretchRuns * kRun;
+  const int64_t step = ceil_div(job.sweep.threads_a_row.value, kStretchRuns);
 #pragma unroll 1
-  for (int64_t run = thread; run * kRun < job.sweep.width; run += job.sweep.threads_a_row.value) {
-    const auto [a, b, c, d] = weights_from<F, kRun>(read, run * kRun);
+  for (int64_t stretch = thread / kStretchRuns; stretch * kStretch + place < job.sweep.width; stretch += step) {
+    const int64_t k = stretch * kStretch + place;
+    const auto [a, b, c, d] = weights_from<F, kRun>(from(stretch), place);
     if (takes_runs) {
-      reinterpret_cast<float4*>(to)[run] = {a, b, c, d};
+      *reinterpret_cast<float4*>(to + k * sizeof(float)) = {a, b, c, d};
     } else {
-      store_run({a, b, c, d}, job.result.type, to + run * kRun * stride, stride,
-                static_cast<int>(min(job.sweep.width - run * kRun, int64_t{kRun})));
+      store_run({a, b, c, d}, job.result.type, to + k * stride, stride,
+                static_cast<int>(min(job.sweep.width - k, int64_t{kRun})));
     }
   }
 }
 
 void launch_gather(const Context& context, const Operand& table, const Operand& indices, const Operand& result) {
-  const auto launch = [&](void (*kernel)(Gather), int held) {
-    const Gather job{
-        Sweep(result.sizes, held, true), table.broadcast(), Matrix(table), indices, result, context.fault()};
-    context.launch(kernel, job.sweep.grid(), job);
+  const auto launch = [&](void (*kernel)(Gather), const Sweep& sweep) {
+    context.launch(kernel, sweep.grid(),
+                   Gather{sweep, table.broadcast(), Matrix(table), indices, result, context.fault()});
   };
+  const Sweep plain(result.sizes, kHeld, true);
   // A few rows are soonest done with a thread for each run.
-  const int decoded = result.rows() < context.multiprocessors() ? kRun : 8 * kRun;
+  const int64_t runs = ceil_div(plain.width, kRun);
+  const int64_t runs_a_thread = result.rows() < context.multiprocessors() ? 1 : 8;
+  Sweep decoded = plain;
+  decoded.threads_a_row = Divisor(std::min(runs, round_up(ceil_div(runs, runs_a_thread), kStretchRuns)));
   if (table.layout == Layout::kPacked) {
     formats::with_format<PackedFormats>(table.type,
                                         [&]<class F>(F /*format*/) { launch(gather_blocks<F, true>, decoded); });
@@ -98,11 +110,11 @@ void launch_gather(const Context& context, const Operand& table, const Operand& 
     formats::with_format<formats::All>(table.type,
                                        [&]<class F>(F /*format*/) { launch(gather_blocks<F, false>, decoded); });
   } else if (is_float(table.type)) {
-    launch(gather_plain<float>, kHeld);
+    launch(gather_plain<float>, plain);
   } else {
     constexpr std::array kByWidth = {gather_plain<int8_t>, gather_plain<int16_t>, gather_plain<int32_t>,
                                      gather_plain<int64_t>};
-    launch(kByWidth[std::countr_zero(static_cast<unsigned>(info(table.type).block_bytes))], kHeld);
+    launch(kByWidth[std::countr_zero(static_cast<unsigned>(info(table.type).block_bytes))], plain);
   }
 }
 

@@ -9,8 +9,9 @@ namespace nybble::cuda {
 template <class F>
 class PackedRow {
  public:
-  __device__ PackedRow(const Matrix& matrix, int64_t row)
-      : strip_(matrix.tile(row / kStripRows, 0)), down_(static_cast<unsigned>(row) % kStripRows) {}
+  __device__ PackedRow(const Matrix& matrix, int64_t row, int64_t first_tile = 0)
+      : strip_(matrix.tile(row / kStripRows, 0) + first_tile * T::kBytes),
+        down_(static_cast<unsigned>(row) % kStripRows) {}
 
   /// The number of a field that covers weight `k`.
   template <Field field>
@@ -28,12 +29,16 @@ class PackedRow {
       constexpr int kUnitBits = T::unit_bits(field);
       constexpr int kSpan = T::span(field);
       const int first = kStart + (across / kSlice * 2 + down_ / 8) * kUnitBits;
-      const Bits where = T::locate_from(first, field, kWidth, across % kUnit / kSpan);
+      // Four narrow codes share their words. Finding those from the first of them lets the compiler see that.
+      constexpr bool kSharesWords = field == Field::kCode && F::kCodeSpan == 1 && kWidth <= 8;
+      const unsigned index = across % kUnit / kSpan;
+      const Bits where = T::locate_from(first, field, kWidth, kSharesWords ? index & ~3U : index);
+      const unsigned further = kSharesWords ? T::locate_from(0, field, kWidth, index & 3).pieces[0].first : 0;
       const int lane = down_ % 8 * 4 + across % kSlice / kUnit;
       return joined_pieces(where, [&](unsigned bit, int width) {
         // Units of whole words leave no number across two of them.
         if constexpr (field == Field::kCode && F::kCodeSpan == 1) {
-          return *reinterpret_cast<const uint32_t*>(tile + T::offset(lane, bit / 32 * 4)) >> bit % 32;
+          return *reinterpret_cast<const uint32_t*>(tile + T::offset(lane, bit / 32 * 4)) >> bit % 32 >> further;
         } else {
           return bits_from(bit, width, [&](int byte) { return static_cast<uint8_t>(tile[T::offset(lane, byte)]); });
         }
