@@ -26,6 +26,10 @@ struct Ahead {
   [[gnu::always_inline]] void fetch_at(int64_t index) const {
     if (first != nullptr) fetch(static_cast<const std::byte*>(first) + index * element_bytes);
   }
+  /// The same elements, from so many bytes later.
+  [[gnu::always_inline]] Ahead moved(int64_t bytes) const {
+    return {first == nullptr ? nullptr : static_cast<const std::byte*>(first) + bytes, element_bytes};
+  }
 };
 
 }  // namespace nybble::cpu

@@ -104,7 +104,8 @@ Multiplier::Slab Multiplier::pack_slab(const Operand& matrix, int64_t panel, Ran
   return {scratch, stride};
 }
 
-Results Multiplier::multiply(const Operand& matrix, const Inputs& inputs, const Tile& tile, std::byte* scratch) const {
+Results Multiplier::multiply(const Operand& matrix, const Inputs& inputs, const Tile& tile, std::byte* scratch,
+                             std::span<const Ahead> wanted) const {
   const int height = panel_rows();
   const Range panels{tile.rows.first / height, ceil_div(tile.rows.end, height)};
   const int64_t slabs = ceil_div(width_, kSlab);
@@ -136,12 +137,14 @@ Results Multiplier::multiply(const Operand& matrix, const Inputs& inputs, const 
       product.depth /= 2;
       machine_->floats.multiply_pairs(product);
     } else {
+      const Ahead later = slabs - slab <= std::ssize(wanted) ? wanted[slabs - slab - 1] : Ahead();
       kernel_.multiply({weights.data, static_cast<int>(columns.size()), reinterpret_cast<const TokenSlab*>(x), tokens,
-                        y, results.stride, is_fetched ? nullptr : upcoming, machine_->isa == Isa::kAmx});
+                        y, results.stride, slab > 0, later.moved((y - results.first) * int64_t{sizeof(float)}),
+                        is_fetched ? nullptr : upcoming, machine_->isa == Isa::kAmx});
     }
   };
 
-  if (width_ == 0 || !is_float(type_)) std::fill_n(results.first, tokens * results.stride, 0);
+  if (width_ == 0) std::fill_n(results.first, tokens * results.stride, 0);
   if (input_bytes(tokens) <= kCachedInputs) {
     const int64_t ahead = tokens == 1 ? kFetchDistance : std::max(kFetchDistance, slab_bytes);
     for (int64_t panel = panels.first; panel < panels.end; ++panel) {

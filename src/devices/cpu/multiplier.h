@@ -46,8 +46,10 @@ class Multiplier {
   void set_token(const Inputs& inputs, int64_t token, const float* x) const;
 
   int64_t scratch_bytes(int64_t rows, int64_t tokens) const;
-  /// The results lie in `scratch`. Rows are counted through all the matrices of a contiguous stack.
-  Results multiply(const Operand& matrix, const Inputs& inputs, const Tile& tile, std::byte* scratch) const;
+  /// The results lie in `scratch`. Rows are counted through all the matrices of a contiguous stack. Each of
+  /// `wanted` has floats for the tile's rows and tokens, which are fetched during one of the last slabs.
+  Results multiply(const Operand& matrix, const Inputs& inputs, const Tile& tile, std::byte* scratch,
+                   std::span<const Ahead> wanted = {}) const;
 
  private:
   /// A slab of one panel.

@@ -135,11 +135,16 @@ class Projector {
   void run(const Task& task, const Bound& bound, std::byte* inputs, std::byte* scratch) const {
     const std::vector<Factor>& factors = factors_[task.branch];
     std::array<Results, 2> products{};
+    const auto [rows, tokens] = task.tile;
+    const int64_t width = bound.weights[0].sizes[2];
+    const int64_t corner = (tokens.first * width + rows.first) * int64_t{sizeof(float)};
+    const auto tile_of = [&](const float* all) { return Ahead{all, width * int64_t{sizeof(float)}}.moved(corner); };
+    const std::array wanted{tile_of(bound.rows ? nullptr : bound.result.as<float>()), tile_of(bound.residual)};
     for (size_t i = 0; i < factors.size(); ++i) {
       products[i] = factors[i].multiplier.multiply(bound.weights[i], {inputs + factors[i].inputs, op_.tokens()},
-                                                   task.tile, scratch + i * product_bytes_);
+                                                   task.tile, scratch + i * product_bytes_,
+                                                   i + 1 == factors.size() ? wanted : std::span<const Ahead>());
     }
-    const auto [rows, tokens] = task.tile;
     for (int64_t i = -kTokensAhead; i < tokens.size(); ++i) {
       if (const int64_t later = i + kTokensAhead; later < tokens.size())
         fetch_outputs(bound, tokens.first + later, rows, products[0][later]);

@@ -98,6 +98,7 @@ HWY_NOINLINE void multiply(const Unpacked<LongScales>& slab, const IntegerProduc
   constexpr int kSteps = kSlab / kTileBytes;
   Bytes halves[kVectors][2][kSlab / kQuad];
   for (int v = 0; v < kVectors; ++v) fold_factors<recipe>(slab, v, halves[v]);
+  const Earlier earlier(product);
   const Tiles tiles(kTileBytes);
   Ints sums[2][kTokens];
   const int64_t rounds = product.tokens / kTokens * kVectors;
@@ -123,7 +124,7 @@ HWY_NOINLINE void multiply(const Unpacked<LongScales>& slab, const IntegerProduc
         const int64_t token = (round - 1) / kVectors * kTokens + t;
         float* y = product.y + token * product.y_stride + v * kLanes;
         const Ints totals = sums[0][t] + hn::ShiftLeft<8>(sums[1][t]);
-        store(add_totals<recipe>(load(y), totals, slab.scales, product.x[token], v), y);
+        store(add_totals<recipe>(earlier.at(token, v), totals, slab.scales, product.x[token], v), y);
         fetcher.step();
       }
     }
@@ -148,6 +149,7 @@ HWY_NOINLINE void multiply(const Unpacked<ShortScales>& slab, const IntegerProdu
   Bytes values[kVectors][kSlab / kQuad];
   for (int quad = 0; quad < product.depth / kQuad; ++quad)
     NYBBLE_EACH(v, kVectors) values[v][quad] = slab.quads[quad][v] - hn::Set(kU8, static_cast<uint8_t>(slab.zero));
+  const Earlier earlier(product);
   const Tiles tiles(recipe.run);
   Ints sums[kSlab / recipe.run][kTileRows];
   const int64_t rounds = product.tokens / kTokens * (kTokens / kTileRows) * kVectors;
@@ -171,7 +173,7 @@ HWY_NOINLINE void multiply(const Unpacked<ShortScales>& slab, const IntegerProdu
     if (round == 0) continue;
     NYBBLE_EACH(t, kTileRows) {
       float* y = product.y + (first + t) * product.y_stride + v * kLanes;
-      store(add_totals<recipe>(load(y), totals[t], slab.scales, product.x[first + t], v), y);
+      store(add_totals<recipe>(earlier.at(first + t, v), totals[t], slab.scales, product.x[first + t], v), y);
       fetcher.step();
     }
   }

@@ -43,7 +43,7 @@ HWY_INLINE Ints add_products(Ints sums, Bytes weights, Bytes inputs) {
     sums += add_halves(hn::SatWidenMulPairwiseAdd(kI16, magnitudes, signed_inputs));
   }
   // Left to itself, GCC makes all of a run's products first, and spills them.
-  asm("" : "+x"(sums.raw));
+  sums = in_register(sums);
 #else
   sums = hn::SumOfMulQuadAccumulate(kI32, hn::BitCast(kI8, weights), hn::BitCast(kI8, inputs), sums);
 #endif

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "devices/cpu/fetch.h"
 #include "nybble/type.h"
 
 namespace nybble::cpu {
@@ -21,15 +22,22 @@ struct Recipe {
   int zero = 0;
   bool has_offsets = false;  ///< Whether each group of weights has an offset, which multiplies the sum of its inputs.
   bool is_narrow = false;    ///< Whether a run is summed in two 16-bit halves, which its values cannot overflow.
+  bool is_crossed = false;   ///< Whether tokens are made ready for crossed.h.
 
   bool operator==(const Recipe&) const = default;
 };
 
 /// Up to kSlab columns of one token.
 struct alignas(64) TokenSlab {
-  int8_t values[kSlab];        ///< From -127 to 127.
-  int32_t starts[kSlab / 16];  ///< For each run.
-  float scales[kSlab / 32];    ///< For each span.
+  int8_t values[kSlab];  ///< From -127 to 127, or if crossed from -128 to 112.
+  union {
+    int32_t starts[kSlab / 16];  ///< For each run.
+    struct {
+      int32_t starts[kSlab / 32];
+      int32_t may_be_wide;  ///< Whether some weights could take a group's sum past 16 bits.
+    } crossed;
+  };
+  float scales[kSlab / 32];  ///< For each span.
   union {
     int16_t sums[kSlab / 16];       ///< For each group, if the span is 256.
     float scaled_sums[kSlab / 32];  ///< Otherwise.
@@ -45,6 +53,8 @@ struct IntegerProduct {
   int64_t tokens;
   float* y;
   int64_t y_stride;
+  bool continues;             ///< If not, y counts as zero.
+  Ahead wanted;               ///< What the caller will combine with y. An element is a token.
   const std::byte* upcoming;  ///< As many bytes as the slab has, to fetch meanwhile: any address, or null.
   bool has_amx;
 };

@@ -26,12 +26,8 @@ struct PackedWords {
 
   HWY_INLINE Words word(unsigned index) const {
     const auto* words = reinterpret_cast<const uint32_t*>(block + Layout::kShortBytes * kPanelRows);
-    Words loaded = hn::LoadU(kU32, words + size_t{index} * kPanelRows + v * kLanes);
-#if HWY_ARCH_X86
     // GCC would load it again for each use, and fewer lines would be on their way from memory at once.
-    asm("" : "+v"(loaded.raw));
-#endif
-    return loaded;
+    return in_register(hn::LoadU(kU32, words + size_t{index} * kPanelRows + v * kLanes));
   }
 
   template <class Short>

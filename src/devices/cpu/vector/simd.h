@@ -52,6 +52,15 @@ HWY_INLINE void store(Floats values, float* to) { hn::StoreU(values, kF32, to); 
 
 HWY_INLINE void prefetch(const std::byte* address) { __builtin_prefetch(address); }
 
+/// Makes the compiler hold a vector in a register at this point.
+template <class Vector>
+HWY_INLINE Vector in_register(Vector vector) {
+#if HWY_ARCH_X86
+  asm("" : "+v"(vector.raw));
+#endif
+  return vector;
+}
+
 /// How many of `left` tokens the next tile takes. The last two share theirs evenly, as a tile of few is slow.
 template <int most>
 HWY_INLINE int next_tile(int64_t left) {

@@ -33,6 +33,7 @@ class PackedSlab {
   static constexpr int kGroups = F::kWeights / F::kGroup;
 
  public:
+  static constexpr bool kIsPacked = true;
   static constexpr Recipe kRecipe = recipe_for(
       {.span = F::kWeights == kSlab ? kSlab : kChunk, .group = F::kGroup, .has_offsets = formats::kHasMin<F>},
       value_range<F>()[0], value_range<F>()[1]);
@@ -127,6 +128,8 @@ struct Unpacked {
 
 /// Reads those quads as a PackedSlab reads its codes.
 struct UnpackedSlab {
+  static constexpr bool kIsPacked = false;
+
   struct Quads {
     const Bytes* first;
 
@@ -145,6 +148,21 @@ HWY_INLINE Ints broadcast_word(const void* bytes) {
   hwy::CopyBytes<sizeof word>(bytes, &word);
   return hn::Set(kI32, word);
 }
+
+/// What a product's results are added to.
+class Earlier {
+ public:
+  HWY_INLINE explicit Earlier(const IntegerProduct& product)
+      : first_(product.continues ? product.y : kZeros), stride_(product.continues ? product.y_stride : 0) {}
+
+  HWY_INLINE Floats at(int64_t token, int v) const { return load(first_ + token * stride_ + v * kLanes); }
+
+ private:
+  alignas(kCacheLine) static constexpr float kZeros[kPanelRows] = {};
+
+  const float* first_;
+  int64_t stride_;
+};
 
 // Every integer product ends in these two, which is what gives them all the same bits.
 
