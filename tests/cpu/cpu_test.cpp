@@ -116,15 +116,20 @@ TEST_P(Cpu, ExtremeCodesAndInputsDoNotOverflow) {
       Floats weights(rows * kWidth);
       decode(type, bytes, weights);
       const Tensor weight = device.weight({rows, kWidth}, type, bytes);
-      for (const float input : {1e5F, -1e5F}) {
-        const Floats y = evaluate(device, linear(device.array({1, kWidth}, Floats(kWidth, input)), weight));
+      for (const auto& [input, tokens] : {std::pair(1e5F, 1), {-1e5F, 1}, {1e5F, 24}}) {
+        // Token t has this many such inputs in every 32, and zeros. Sums stop fitting 16 bits after about ten.
+        const auto filled = [](int64_t t) { return std::array{32, 10, 11, 20}[t / 6]; };
+        Floats x(tokens * kWidth);
+        for (int64_t i = 0; i < std::ssize(x); ++i) x[i] = i % 32 < filled(i / kWidth) ? input : 0;
+        const Floats y = evaluate(device, linear(device.array({tokens, kWidth}, x), weight));
         for (int64_t row = 0; row < rows; ++row) {
           const auto begin = weights.begin() + row * kWidth;
-          const double sum = std::accumulate(begin, begin + kWidth, 0.0);
           const double size =
               std::accumulate(begin, begin + kWidth, 0.0, [](double a, float b) { return a + std::abs(b); });
-          if (!(size < 1e30)) continue;
-          ASSERT_NEAR(y[row], sum * input, 1e-4 * size * 1e5 + 1e-20) << byte << ", row " << row;
+          for (int64_t t = 0; t < tokens && size < 1e30; t += 6) {
+            const double sum = std::inner_product(begin, begin + kWidth, &x[t * kWidth], 0.0);
+            ASSERT_NEAR(y[t * rows + row], sum, 1e-4 * size * 1e5 + 1e-20) << byte << ", row " << row << ", token " << t;
+          }
         }
       }
     }

@@ -101,7 +101,7 @@ HWY_INLINE float crossed_step(const float* x, float top) {
   }
   const float above = hn::ReduceMax(kF32, highs);
   const float below = -hn::ReduceMin(kF32, lows);
-  const float step = std::max(top / 128, std::min(above, below) / (CrossedSlab::kHighestInput + 0.49F));
+  const float step = std::max(top / 128, std::min(above, below) / CrossedSlab::kHighestInput);
   return above > below ? -step : step;
 }
 
