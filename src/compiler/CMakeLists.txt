@@ -3,6 +3,7 @@ target_sources(nybble_tensor PRIVATE
   chain.cpp
   graph.cpp
   guards.cpp
+  mixture_pattern.cpp
   plan.cpp
   projection_patterns.cpp
   row_patterns.cpp

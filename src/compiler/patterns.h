@@ -20,6 +20,8 @@ using Offer = std::function<bool(const Fusion&)>;
 /// Offers the fusions that begin at a tensor, the largest first, until one is taken.
 using Pattern = void (*)(const Graph& graph, const Tensor& start, const Offer& offer);
 
+/// A layer of experts, with its router and the norm before it.
+void fuse_mixture(const Graph& graph, const Tensor& start, const Offer& offer);
 /// A norm, every product that uses it, and their epilogues.
 void fuse_projections(const Graph& graph, const Tensor& start, const Offer& offer);
 /// One product and its epilogue.

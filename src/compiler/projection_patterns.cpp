@@ -11,7 +11,7 @@ namespace nybble {
 namespace {
 
 /// How much of what follows a product a branch takes in. A device that declines one may accept the next.
-enum class Reach : uint8_t { kEverything, kNoRope, kProductOnly };
+enum class Reach : uint8_t { kEverything, kNoWideStages, kNoRope, kProductOnly };
 
 /// The tensor's product, if it can be part of a Projection.
 const Product* projectable(const Graph& graph, const Tensor& tensor) {
@@ -101,9 +101,14 @@ class Builder {
     }
     chain.skip_reshapes();
     const int64_t tokens = input_.shape().rows();
-    if (const Rope* rope = chain.next<Rope>(); rope != nullptr && reach_ == Reach::kEverything &&
-                                               rope->x.is(chain.tip()) && rope->x.shape()[-3] == tokens &&
-                                               rope->x.shape()[-4] == 1) {
+    if (const Norm* norm = chain.next<Norm>();
+        norm != nullptr && reach_ == Reach::kEverything && is_in_heads(chain.tip(), branch.outputs())) {
+      chain.advance();
+      branch.head_norm = take_gain_and_bias(chain, *norm);
+      chain.skip_reshapes();
+    }
+    if (const Rope* rope = chain.next<Rope>(); rope != nullptr && reach_ < Reach::kNoRope && rope->x.is(chain.tip()) &&
+                                               rope->x.shape()[-3] == tokens && rope->x.shape()[-4] == 1) {
       branch.rope = *rope;
       chain.advance();
       chain.skip_reshapes();
@@ -122,9 +127,15 @@ class Builder {
     }
   }
 
-  static bool sets_one_row_a_token(const SetRows& set, const Tensor& table, int64_t tokens) {
-    return is_float(table.type()) && table.is_contiguous() && set.indices.is_contiguous() &&
-           set.rows.shape().rows() == tokens && set.rows.shape()[-2] == tokens;
+  /// A norm of whole rows is left for the products that follow it.
+  static bool is_in_heads(const Tensor& y, int64_t outputs) {
+    return y.shape()[-2] * y.shape()[-1] == outputs && y.shape()[-1] < outputs;
+  }
+
+  bool sets_one_row_a_token(const SetRows& set, const Tensor& table, int64_t tokens) const {
+    return (is_float(table.type()) || (is_quantized(table.type()) && reach_ == Reach::kEverything)) &&
+           table.is_contiguous() && set.indices.is_contiguous() && set.rows.shape().rows() == tokens &&
+           set.rows.shape()[-2] == tokens;
   }
 
   const Graph& graph_;
@@ -143,7 +154,7 @@ void fuse_projections(const Graph& graph, const Tensor& start, const Offer& offe
   const Norm norm = take_gain_and_bias(prologue, *bare);
   const std::span<const Tensor> products = graph.users(prologue.tip());
   if (graph.is_output(prologue.tip()) || products.size() > 2 * Projection::kMaxBranches) return;
-  for (const Reach reach : {Reach::kEverything, Reach::kNoRope, Reach::kProductOnly}) {
+  for (const Reach reach : {Reach::kEverything, Reach::kNoWideStages, Reach::kNoRope, Reach::kProductOnly}) {
     Builder builder(graph, prologue.tip(), reach);
     if (!std::ranges::all_of(products, [&](const Tensor& user) { return builder.shares_input(user); })) return;
     builder.absorb(prologue);
@@ -157,7 +168,7 @@ void fuse_projections(const Graph& graph, const Tensor& start, const Offer& offe
 void fuse_epilogue(const Graph& graph, const Tensor& start, const Offer& offer) {
   const Product* product = projectable(graph, start);
   if (product == nullptr) return;
-  for (const Reach reach : {Reach::kEverything, Reach::kNoRope}) {
+  for (const Reach reach : {Reach::kEverything, Reach::kNoWideStages, Reach::kNoRope}) {
     Builder builder(graph, product->x, reach);
     if (graph.users(product->x).size() <= 2 * Projection::kMaxBranches && builder.is_multiplier(start)) return;
     builder.add(start);

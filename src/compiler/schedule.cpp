@@ -9,7 +9,7 @@ namespace nybble {
 namespace {
 
 // Each pattern sweeps the whole graph before the next, so the earlier ones have first choice.
-constexpr std::array<Pattern, 4> kFusions = {fuse_projections, fuse_epilogue, fuse_norm, fuse_maps};
+constexpr std::array<Pattern, 5> kFusions = {fuse_mixture, fuse_projections, fuse_epilogue, fuse_norm, fuse_maps};
 
 /// Arrays over memory that another library has laid out may overlap each other.
 bool overlap(const Node* a, const Node* b) {

@@ -51,6 +51,65 @@ TEST_F(Compiler, FusesQueryKeyAndValueIntoOneStep) {
   EXPECT_EQ(steps({query, keys, values}), (Steps{"rms_norm > linear+rope | linear+rope+set_rows | linear+set_rows"}));
 }
 
+TEST_F(Compiler, FusesNormsOfHeadsAndQuantizedCaches) {
+  const Tensor heads = rms_norm(project(x).reshape({2, 2, 32}), device.zeros({32}));
+  const Tensor keys = set_rows(device.zeros({8, 64}, Type::Q8_0), rows, turned(heads));
+  EXPECT_EQ(steps({keys}), (Steps{"linear+rms_norm+rope+set_rows"}));
+  EXPECT_EQ(steps({project(rms_norm(project(x)))}), (Steps{"linear", "rms_norm > linear"}));
+}
+
+/// Four experts, of which each token uses two.
+class Experts : public Compiler {
+ protected:
+  Tensor each(const Tensor& ids) const {
+    const auto product = [&](const Tensor& y) { return expert_linear(y, device.weight({4, 64, 64}, Type::Q8_0), ids); };
+    const Tensor tokens = in.reshape({2, 1, 64});
+    return product(swiglu(product(tokens), product(tokens)));
+  }
+  static Tensor picked(const Tensor& from, const Tensor& ids) { return get_rows(from.reshape({2, 4, 1}), ids); }
+  Tensor mixed(const Tensor& ids, const Tensor& shares) const { return sum(each(ids) * shares, 1).reshape({2, 64}); }
+
+  Tensor in = normalized();
+  Tensor scores = linear(in, device.zeros({4, 64}));
+  Tensor odds = softmax(scores);
+  Tensor ids = top_k(odds, 2);
+};
+
+TEST_F(Experts, BecomeOneStep) {
+  const Tensor shares = picked(odds, ids);
+  EXPECT_EQ(steps({x + mixed(ids, shares / sum(shares, 1))}), (Steps{"rms_norm > router > experts+residual"}));
+  EXPECT_EQ(steps({mixed(ids, shares)}), (Steps{"rms_norm > router > experts"}));
+  const Tensor best = top_k(scores, 2);
+  EXPECT_EQ(steps({mixed(best, softmax(picked(scores, best).reshape({2, 2})).reshape({2, 2, 1}))}).size(), 1);
+}
+
+TEST_F(Experts, MayBeSortedAndAddedOneByOne) {
+  const Tensor first = argsort(odds, Direction::kDescending).slice(1, 0, 2);
+  const Tensor shares = picked(odds, first).reshape({2, 2});
+  const Tensor parts = each(first) * (shares / clamp(sum(shares, -1), 6e-5F, 1e9F)).reshape({2, 2, 1});
+  const auto part = [&](int slot) { return parts.as_strided({2, 64}, {0, 0, 512, 4}, slot * int64_t{256}); };
+  const Tensor left = part(0);
+  EXPECT_EQ(steps({left + part(1)}), (Steps{"rms_norm > router > experts"}));
+  EXPECT_GT(steps({left + part(0)}).size(), 1);
+}
+
+TEST_F(Experts, LeaveWhatIsNeededElsewhere) {
+  const Tensor y = mixed(ids, picked(odds, ids));
+  EXPECT_EQ(steps({y, in}), (Steps{"rms_norm", "router > experts"}));
+  EXPECT_EQ(steps({y, scores}), (Steps{"rms_norm", "linear", "experts"}));
+  EXPECT_GT(steps({y, ids}).size(), 3);
+}
+
+TEST_F(Experts, AreNotFusedIfTheyMeanSomethingElse) {
+  const Tensor worst = argsort(odds).slice(1, 0, 2);
+  const Tensor later = argsort(odds, Direction::kDescending).slice(1, 1, 3);
+  const Tensor shares = picked(odds, ids);
+  for (const Tensor& y :
+       {mixed(worst, picked(odds, worst)), mixed(later, picked(odds, later)), mixed(ids, picked(scores, ids)),
+        mixed(ids, shares / sum(shares, 0)), mixed(ids, shares / clamp(sum(shares, 1), 0.9F, 9))})
+    EXPECT_THAT(steps({y}), testing::Contains("expert_linear"));
+}
+
 TEST_F(Compiler, OffersLessWhenTheDeviceDeclines) {
   accepts = [](const Step& step) { return step.operation.name().find("+rope") == std::string::npos; };
   EXPECT_EQ(steps({turned(project(normalized()))}), (Steps{"rms_norm > linear", "rope"}));

@@ -9,9 +9,58 @@ Tensor routed(Builder& b, int64_t tokens, int64_t experts, int64_t used) {
   return b.distinct_indices({tokens, experts}, experts).slice(1, 0, used);
 }
 
+enum class Shares : uint8_t { kOfAll, kOfChosen, kSoftmaxOfChosen };
+
+struct Layer {
+  int64_t experts;
+  int64_t used;
+  int64_t width;
+  int64_t inner;
+  Type first;
+  Type last;
+  Shares shares = Shares::kOfChosen;
+  bool has_norm = true;
+};
+
+/// The forms that become a Mixture. The router is F32, since a small error in it would choose other experts.
+Tensor mixture(Builder& b, const Layer& layer, int64_t tokens) {
+  const int64_t experts = layer.experts;
+  const Tensor x = b.input({tokens, layer.width}, Type::F32, {-0.1F, 0.1F});
+  const Tensor in = layer.has_norm ? rms_norm(x, gain(b, layer.width)) : x * 16;
+  const Tensor scores = linear(in, b.weight({experts, layer.width}, Type::F32));
+  const Tensor ranked = layer.shares == Shares::kSoftmaxOfChosen ? scores : softmax(scores);
+  const Tensor ids = top_k(ranked, layer.used);
+  Tensor shares = get_rows(ranked.reshape({tokens, experts, 1}), ids);
+  if (layer.shares == Shares::kOfChosen) shares = shares / sum(shares, 1);
+  if (layer.shares == Shares::kSoftmaxOfChosen) shares = softmax(shares.reshape({tokens, -1})).reshape(shares.shape());
+  const auto into = [&] {
+    return expert_linear(in.reshape({tokens, 1, -1}), b.weight({experts, layer.inner, layer.width}, layer.first), ids);
+  };
+  const Tensor gate = into();
+  const Tensor hidden = layer.has_norm ? swiglu(gate, into()) : geglu(gate, into());
+  const Tensor each = expert_linear(hidden, b.weight({experts, layer.width, layer.inner}, layer.last), ids);
+  const Tensor y = sum(each * shares, 1).reshape(x.shape());
+  return layer.has_norm ? x + y : y;
+}
+
+void add_mixture_cases(Cases& cases) {
+  constexpr auto kLayers =
+      std::to_array<Layer>({{128, 8, 256, 256, Type::Q4_K, Type::Q6_K},
+                            {40, 3, 96, 288, Type::Q5_0, Type::Q8_0, Shares::kOfAll},
+                            {160, 10, 64, 32, Type::MXFP4, Type::Q4_1, Shares::kSoftmaxOfChosen, false},
+                            {4, 2, 2112, 48, Type::Q8_0, Type::F16}});
+  for (const Layer& layer : kLayers) {
+    for (const int64_t tokens : {1, 2, 5, 20, 70}) {
+      cases.add("mixture", fmt::format("{} of {} {}, {} tokens", layer.used, layer.experts, layer.first, tokens),
+                [=](Builder& b) { return mixture(b, layer, tokens); });
+    }
+  }
+}
+
 }  // namespace
 
 void add_expert_cases(Cases& cases) {
+  add_mixture_cases(cases);
   const auto add = [&](std::string_view name, auto build) { cases.add("expert_linear", name, build); };
   for (const Type type : weight_types()) {
     add(name(type), [=](Builder& b) {

@@ -42,6 +42,7 @@ struct Heads {
   Pairing pairing;
   Type cache;
   bool biased;
+  bool is_normalized = false;
 };
 
 Tensors query_key_value(const Site& s, const Heads& heads) {
@@ -49,10 +50,10 @@ Tensors query_key_value(const Site& s, const Heads& heads) {
   const Tensor rows = s.b.distinct_indices({s.tokens}, s.tokens + 5, heads.biased ? Type::I64 : Type::I32);
   const Tensor in = heads.biased ? s.layer() : s.rms();
   const auto turned = [&](Type type, int64_t count) {
-    const Tensor y = s.product(in, type, count * heads.size, heads.biased);
-    return rope(y.reshape({s.tokens, count, heads.size}), angles, heads.pairing);
+    const Tensor y = s.product(in, type, count * heads.size, heads.biased).reshape({s.tokens, count, heads.size});
+    return rope(heads.is_normalized ? rms_norm(y, gain(s.b, heads.size)) : y, angles, heads.pairing);
   };
-  return {turned(s.mix.first, 3), s.cached(turned(s.mix.second, 1), heads.cache, rows),
+  return {turned(s.mix.first, 3), s.cached(turned(s.mix.second, heads.is_normalized ? 2 : 1), heads.cache, rows),
           s.cached(s.product(in, s.mix.third, heads.size, heads.biased), heads.cache, rows)};
 }
 
@@ -96,6 +97,12 @@ void add_special(Cases& cases, int64_t tokens) {
   };
   add("a quantized cache",
       [](const Site& s) { return query_key_value(s, {64, 32, Pairing::kAdjacent, Type::Q8_0, false}); });
+  add("norms of heads",
+      [](const Site& s) { return query_key_value(s, {128, 64, Pairing::kHalves, Type::F16, false, true}); });
+  add("norms of wide heads, partial rope, a quantized cache",
+      [](const Site& s) { return query_key_value(s, {288, 40, Pairing::kAdjacent, Type::Q5_1, true, true}); });
+  add("norms of odd heads",
+      [](const Site& s) { return query_key_value(s, {50, 25, Pairing::kHalves, Type::BF16, true, true}); });
   add("weights that are arrays", [](const Site& s) {
     const Tensor in = s.rms();
     const auto product = [&](Type type) {

@@ -33,6 +33,9 @@ class Cpu final : public Backend {
       : Backend(device, options), machine_(cpu::chosen_isa(), options.threads) {}
 
   std::optional<Kernel> lower(const Step& step) override {
+    if (const auto* projection = step.operation.as<Projection>();
+        projection != nullptr && std::ranges::any_of(projection->branches, &Projection::Branch::has_wide_stages))
+      return std::nullopt;
     return lower_one_of<  //
         Attention,        //
         ExpertProduct,    //

@@ -35,6 +35,10 @@ add_library(nybble_cuda MODULE ${sources})
 set_target_properties(nybble_cuda PROPERTIES OUTPUT_NAME nybble-cuda CUDA_STANDARD 20 CUDA_RUNTIME_LIBRARY Static
                                              CUDA_ARCHITECTURES "${architectures}")
 target_compile_options(nybble_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-Xcompiler=-Wall>")
+# Kernels choose among formats inside their loops, where a tree of branches costs as much as decoding.
+if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12.4)
+  target_compile_options(nybble_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--jump-table-density=50>")
+endif()
 # fmt 9 turns constexpr off for nvcc, which then cannot check format strings.
 target_compile_definitions(nybble_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:FMT_USE_CONSTEXPR=1>")
 target_link_libraries(nybble_cuda PRIVATE nybble::tensor CUDA::cuda_driver CUDA::cublas)

@@ -14,6 +14,7 @@
 #include "graph/ops/generate.h"
 #include "graph/ops/interpolate.h"
 #include "graph/ops/map.h"
+#include "graph/ops/mixture.h"
 #include "graph/ops/norm.h"
 #include "graph/ops/product.h"
 #include "graph/ops/projection.h"
@@ -57,8 +58,8 @@ class Cuda final : public Backend {
   Cuda(const DeviceInfo& info, const DeviceOptions& options, int ordinal) : Backend(info, options), context_(ordinal) {}
 
   std::optional<Kernel> lower(const Step& step) override {
-    return lower_one_of<Projection, Attention, Map, Norm, Rope, SetRows, GetRows, Product, ExpertProduct, Softmax,
-                        Reduce, Scan, Sort, Rearrange, Generate, Stencil, Fold, Interpolate, Recurrence,
+    return lower_one_of<Projection, Mixture, Attention, Map, Norm, Rope, SetRows, GetRows, Product, ExpertProduct,
+                        Softmax, Reduce, Scan, Sort, Rearrange, Generate, Stencil, Fold, Interpolate, Recurrence,
                         SolveTriangular>(step,
                                          [&](const auto& op) { return cuda::lower(context_, op, step.results[0]); });
   }

@@ -21,6 +21,19 @@ __device__ __forceinline__ void unrolled(const Action& action) {
   }(std::make_integer_sequence<int, count>{});
 }
 
+/// Calls `action.operator()<value>()`, for a value below `count`. It compiles to a jump table.
+template <size_t count, class Action>
+__device__ __forceinline__ void with_constant(int value, const Action& action) {
+  static_assert(count <= 32);
+  // clang-format off
+#define NYBBLE_CASE(i) case i: if constexpr ((i) < count) return action.template operator()<i>(); else break;
+#define NYBBLE_4_CASES(i) NYBBLE_CASE(i) NYBBLE_CASE((i) + 1) NYBBLE_CASE((i) + 2) NYBBLE_CASE((i) + 3)
+#define NYBBLE_16_CASES(i) NYBBLE_4_CASES(i) NYBBLE_4_CASES((i) + 4) NYBBLE_4_CASES((i) + 8) NYBBLE_4_CASES((i) + 12)
+  switch (value) { NYBBLE_16_CASES(0) NYBBLE_16_CASES(16) default: break; }
+  // clang-format on
+  __builtin_unreachable();
+}
+
 /// A lane's 32 weights of one row, or its 32 activations of one token.
 using Unit = std::array<Pair, kUnit / 2>;
 /// A lane's units of rows g and g + 8.
@@ -272,28 +285,18 @@ __device__ __forceinline__ void for_each_slice(const std::byte* tile, const std:
   unrolled<Tile<F>::kSlices>([&]<int slice>() { use(slice, reader.template decode<slice>()); });
 }
 
-/// Calls `action(F{})` for the format with that place in PackedFormats, which `List` has. It halves the list, in five
-/// branches.
-template <class List, size_t begin = 0, size_t end = std::tuple_size_v<List>, class Action>
+/// Calls `action(F{})` for the format with that place in PackedFormats, which `List` starts as.
+template <class List, class Action>
 __device__ __forceinline__ void with_packed_format(int format, const Action& action) {
-  if constexpr (end - begin == 1) {
-    action(std::tuple_element_t<begin, List>{});
-  } else {
-    constexpr size_t kMiddle = (begin + end) / 2;
-    constexpr int kNumber = format_number<std::tuple_element_t<kMiddle, List>>(PackedFormats{});
-    format < kNumber ? with_packed_format<List, begin, kMiddle>(format, action)
-                     : with_packed_format<List, kMiddle, end>(format, action);
-  }
+  with_constant<std::tuple_size_v<List>>(format, [&]<int i>() { action(std::tuple_element_t<i, List>{}); });
 }
 
-/// One slice of a tile in any format.
-__device__ __forceinline__ Slice decode_slice(int format, const std::byte* tile, const std::array<int, 2>& exponents,
-                                              int slice) {
+/// One slice of a tile in any format that has it.
+template <int slice>
+__device__ __forceinline__ Slice decode_slice(int format, const std::byte* tile, const std::array<int, 2>& exponents) {
   Slice weights;
   with_packed_format<PackedFormats>(format, [&]<class F>(F /*format*/) {
-    constexpr int kLast = Tile<F>::kSlices - 1;
-    weights = slice == 0 ? TileReader<F>(tile, exponents).template decode<0>()
-                         : TileReader<F>(tile, exponents).template decode<kLast>();
+    if constexpr (slice < Tile<F>::kSlices) weights = TileReader<F>(tile, exponents).template decode<slice>();
   });
   return weights;
 }

@@ -77,6 +77,9 @@ __global__ void __launch_bounds__(kLongestPiece / 2) sort_pieces(const __grid_co
   for (int i = 0; i < 2 && row < job.rows; ++i) job.to.put(run, place + i, ranks[own + i]);
 }
 
+/// The reverse of `sort_key`. Keys that no number has give NaN.
+__device__ float value_of(uint32_t key) { return __uint_as_float(key >> 31 == 1 ? key << 1 >> 1 : 0 - max(key, 1U)); }
+
 // A thread holds some of a piece. If `count` threads' best ranks pass a bar, so do the piece's best `count`, and at
 // most those threads' other ranks do. The few that pass are then placed by counting.
 __global__ void __launch_bounds__(kSiftThreads) sift_pieces(const __grid_constant__ PieceJob job) {
@@ -90,15 +93,15 @@ __global__ void __launch_bounds__(kSiftThreads) sift_pieces(const __grid_constan
   begin_kernel();
   std::array<float, kSiftedByAThread> values;
 #pragma unroll
-  for (int i = 0; i < kSiftedByAThread; ++i) values[i] = i * kSiftThreads < left ? from[i * kSiftThreads] : 0;
-  const auto for_each_rank = [&](const auto& action) {
+  for (int i = 0; i < kSiftedByAThread; ++i) values[i] = i * kSiftThreads < left ? from[i * kSiftThreads] : -INFINITY;
+  // Ranks take many instructions, so floats are compared wherever that is enough.
+  float greatest = values[0];
+  int where = 0;
 #pragma unroll
-    for (int i = 0; i < kSiftedByAThread; ++i) {
-      if (i * kSiftThreads < left) action(Sort::rank(values[i], first + i * kSiftThreads, true));
-    }
-  };
-  uint64_t best = kPadding;
-  for_each_rank([&](uint64_t rank) { best = min(best, rank); });
+  for (int i = 1; i < kSiftedByAThread; ++i) {
+    if (!(values[i] <= greatest) && greatest == greatest) greatest = values[i], where = i;
+  }
+  const uint64_t best = left > 0 ? Sort::rank(greatest, first + where * kSiftThreads, true) : kPadding;
 
   uint64_t bar = kPadding;
   for (uint64_t bit = uint64_t{1} << 63; bit > 0; bit /= 2) {
@@ -106,10 +109,12 @@ __global__ void __launch_bounds__(kSiftThreads) sift_pieces(const __grid_constan
     if (passing >= job.to.length) bar -= bit;
     if (passing == job.to.length) break;
   }
-  if (best <= bar) {
-    for_each_rank([&](uint64_t rank) {
-      if (rank <= bar) passed[atomicAdd(&passed_count, 1)] = rank;
-    });
+  const float least = value_of(~static_cast<uint32_t>(bar >> 32));
+#pragma unroll
+  for (int i = 0; i < kSiftedByAThread; ++i) {
+    if (values[i] < least || i * kSiftThreads >= left) continue;
+    if (const uint64_t rank = Sort::rank(values[i], first + i * kSiftThreads, true); rank <= bar)
+      passed[atomicAdd(&passed_count, 1)] = rank;
   }
   __syncthreads();
   for (int i = threadIdx.x; i < max(passed_count, kMostSifted); i += kSiftThreads) {

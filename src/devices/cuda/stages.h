@@ -2,10 +2,25 @@
 #pragma once
 
 #include "devices/cuda/context.h"
+#include "devices/cuda/scratch.h"
 #include "devices/cuda/tiles.h"
 #include "graph/ops/projection.h"
 
 namespace nybble::cuda {
+
+/// Kernels count the bytes of a group of 128 tokens in 32 bits.
+inline constexpr int64_t kMostWidth = 1 << 22;
+
+/// Where tensors lie. With no memory, every address is null: enough to plan with.
+struct Addresses {
+  const Memory* memory = nullptr;
+
+  Operand operator[](const Tensor& tensor) const { return memory != nullptr ? (*memory)[tensor] : Operand{}; }
+  const float* floats(const Tensor& tensor) const { return (*this)[tensor].as<const float>(); }
+  Matrix matrix(const Tensor& weight) const {
+    return weight ? Matrix(weight.type(), weight.shape().rows(), weight.shape()[-1], (*this)[weight].data) : Matrix();
+  }
+};
 
 struct Prologue {
   const float* x = nullptr;
@@ -16,6 +31,8 @@ struct Prologue {
   float epsilon = 0;
   bool normalizes = false;
   bool centers = false;
+
+  static Prologue of(const Tensor& x, const std::optional<Norm>& norm, int64_t width, const Addresses& at);
 };
 
 struct Epilogue {
@@ -36,6 +53,13 @@ struct Epilogue {
   int64_t result_rows = 0;
   bool is_in_quads = false;  ///< Whether every four outputs of the result and the residual are aligned.
   Fault* fault = nullptr;
+
+  /// Sets the result, after the residual.
+  void end_in(void* address) {
+    result = static_cast<std::byte*>(address);
+    const uintptr_t addresses = reinterpret_cast<uintptr_t>(result) | reinterpret_cast<uintptr_t>(residual);
+    is_in_quads = outputs % 4 == 0 && addresses % 16 == 0;
+  }
 };
 
 struct Branch {
@@ -53,12 +77,17 @@ struct BoundProjection {
   std::span<const Branch> used() const { return std::span(branches).first(branch_count); }
 };
 
-/// With no memory, every address is null: enough to plan with.
-BoundProjection bind(const Context& context, const Projection& op, const Memory* memory = nullptr);
+/// A way to run projections of one shape.
+struct Method {
+  std::function<void(const BoundProjection& projection, Scratch& scratch)> run;
+  int64_t scratch_bytes = 0;
+};
 
+/// Whether the streaming kernels can read this input.
+bool is_streamable(const Tensor& x, const std::optional<Norm>& norm);
 /// One kernel that does everything, for a few tokens. It declines what does not fit its shared memory.
-std::optional<Kernel> lower_few_tokens(Context& context, const Projection& op);
+std::optional<Method> plan_streaming(const Context& context, const BoundProjection& shapes);
 /// Three kernels at most, for any number of tokens.
-Kernel lower_batch(Context& context, const Projection& op);
+Method plan_batch(const Context& context, const BoundProjection& shapes);
 
 }  // namespace nybble::cuda

@@ -25,13 +25,16 @@ struct Projection {
   struct Branch {
     Linear linear;
     std::optional<Scalar> activation;
-    Linear multiplier;         ///< A second product, which the activation gates.
-    std::optional<Rope> rope;  ///< Its `x` has no memory, and only gives the shape.
-    Tensor residual;           ///< F32 [tokens, outputs], added.
-    Tensor rows;               ///< I32 or I64 [tokens]: the result is an F32, F16 or BF16 table, and these are set.
-    Tensor result;             ///< Otherwise F32 [tokens, outputs].
+    Linear multiplier;              ///< A second product, which the activation gates.
+    std::optional<Norm> head_norm;  ///< Its `x` has no memory, and only gives the shape.
+    std::optional<Rope> rope;       ///< The same.
+    Tensor residual;                ///< F32 [tokens, outputs], added.
+    Tensor rows;                    ///< I32 or I64 [tokens]: the result is a table of any type that `set_rows` writes.
+    Tensor result;                  ///< Otherwise F32 [tokens, outputs].
 
     int64_t outputs() const { return linear.weight.shape()[-2]; }
+    /// Whether finishing an output takes a whole head or block of them.
+    bool has_wide_stages() const { return head_norm || is_quantized(result.type()); }
   };
 
   Tensor x;

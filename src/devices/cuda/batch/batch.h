@@ -5,21 +5,22 @@
 
 namespace nybble::cuda {
 
-/// Activations as tensor cores take them: F16, each token divided by its scale. They are in groups of tokens, and a
-/// group's slice is in the panels of warpgroup.cuh, with the elements in the order in which lanes hold weights.
+/// Activations as tensor cores take them: F16, each token divided by its scale. They are in groups of tokens. A group's
+/// slice is eight tokens at a time, in the panels of warpgroup.cuh, with the elements in the order in which lanes hold
+/// weights.
 struct Halves {
+  static constexpr int kTokenBytes = kSlice * 2;  ///< In one slice.
+
   std::byte* panels = nullptr;
   float* scales = nullptr;
   int slices = 0;
   int group_size = 0;
   int groups = 0;
 
-  int64_t bytes() const { return round_up(panel_bytes() + int64_t{groups} * group_size * 4, Memory::kAlignment); }
-  void place_at(std::byte* scratch) {
-    panels = scratch;
-    scales = reinterpret_cast<float*>(scratch + panel_bytes());
+  void place_in(Scratch& scratch) {
+    panels = scratch.take<std::byte>(int64_t{groups} * group_size * slices * kTokenBytes);
+    scales = scratch.take<float>(int64_t{groups} * group_size);
   }
-  int64_t panel_bytes() const { return int64_t{groups} * group_size * slices * kSlice * 2; }
 };
 
 /// Each token of the input goes to `copies` places in the groups.
@@ -50,14 +51,15 @@ struct Batch {
   /// A block has this many warps, and each multiplies one strip.
   static constexpr int kWarps = 16;
   static constexpr int kRows = kWarps * kStripRows;
-  /// The sizes of group that there are products for.
-  static constexpr std::array kGroupSizes = {32, 64, 128};
+  /// A group has room for a multiple of eight tokens, up to this many.
+  static constexpr int kMostTokens = 128;
 
   Halves x;
   std::array<Branch, Projection::kMaxBranches> branches;
   std::array<int, Projection::kMaxBranches + 1> first_row_blocks{};
   std::array<int64_t, Projection::kMaxBranches> first_columns{};
   int64_t tokens = 0;
+  bool reads_weights_once = false;
   Products partials;  ///< With one split, the blocks finish their own sums.
 
   // For experts. Without them, the groups take the tokens in turn.
@@ -73,7 +75,7 @@ struct Batch {
   /// Tells whether it fits the shared memory.
   bool set_group_size(const Context& context, int size);
   int64_t shared_bytes() const;
-  constexpr int stage_bytes() const { return x.group_size * kSlice * 2; }
+  constexpr int stage_bytes() const { return x.group_size * Halves::kTokenBytes; }
   constexpr int row_blocks() const { return first_row_blocks.back(); }
 };
 

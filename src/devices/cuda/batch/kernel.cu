@@ -1,6 +1,6 @@
 // A block multiplies 16 strips, one for each warp, by one group of tokens over one split of the depth. A warp streams
 // its tiles through its own ring and decodes them straight into the registers that tensor cores read. The tokens'
-// slices pass through a ring that all share: the last warp to finish with one fetches the next. At the end the sums are
+// slices pass through a ring that all share. At the end the sums are
 // turned around in shared memory, so that each thread finishes consecutive outputs.
 #include "devices/cuda/batch/batch.h"
 #include "devices/cuda/fragments.cuh"
@@ -12,31 +12,61 @@ namespace {
 
 constexpr int kWarps = Batch::kWarps;
 constexpr int kThreads = kWarps * kWarp;
-constexpr int kMostTokens = Batch::kGroupSizes.back();
+constexpr int kMostTokens = Batch::kMostTokens;
 constexpr int kWarpgroups = kWarps / 4;
-// The slices that it takes the memory to deliver a wave of blocks' residuals.
-constexpr int kResidualLead = 8;
+// A turn is passed on with this many steps of eight tokens to go, which keeps the tensor cores busy until the next
+// begins.
+constexpr int kTurnLead = 24;
+// The tiles that it takes the memory to deliver a wave of blocks' residuals.
+constexpr int kResidualLead = 5;
 
 using Accumulators = std::array<Sums, kMostTokens / 8>;
 
 struct Shared {
   std::array<uint64_t, kMostStages> stage_arrivals;
   std::array<std::array<uint64_t, kMostSlots>, kWarps> slot_arrivals;
-  std::array<unsigned, kMostStages> finished_warps;
   std::array<int, kMostTokens> tokens;
   std::array<float, kMostTokens> scales;
 };
 static_assert(sizeof(Shared) <= kBatchStaticBytes);
 
-/// The warpgroups start their products in turn, so that one decodes while the others keep the tensor cores busy.
+/// Buffers in shared memory that copies fill in turn.
+class Ring {
+ public:
+  __device__ Ring(std::byte* start, int size, int pitch, uint64_t* arrivals)
+      : start_(start), size_(size), pitch_(pitch), arrivals_(shared_address(arrivals)) {}
+
+  __device__ Arrival arrival(int index) const { return {arrivals_ + index * 8}; }
+  __device__ int current() const { return cursor_.index; }
+  __device__ int previous() const { return (cursor_.index == 0 ? size_ : cursor_.index) - 1; }
+  __device__ void advance() { cursor_.advance(size_); }
+
+  __device__ void fill(int index, const std::byte* from, int bytes, bool is_read_once) const {
+    arrival(index).start(start_ + index * pitch_, from, bytes, is_read_once);
+  }
+  /// The current buffer, once it is full.
+  __device__ const std::byte* wait() const {
+    arrival(cursor_.index).wait(cursor_.parity);
+    return start_ + cursor_.index * pitch_;
+  }
+
+ private:
+  std::byte* start_;
+  int size_;
+  int pitch_;
+  uint32_t arrivals_;
+  Cursor cursor_;
+};
+
+/// The warpgroups start their products in turn, so that one decodes while the others keep the tensor cores busy. When
+/// the last has its turn, all have finished with the slice before.
 struct Turns {
   int own;
 
-  __device__ void wait() const {
-    if constexpr (kHasWarpgroups) asm volatile("bar.sync %0, 256;" ::"r"(own + 1) : "memory");
-  }
+  __device__ bool is_last() const { return own == kWarpgroups - 1; }
+  __device__ void wait() const { asm volatile("bar.sync %0, 256;" ::"r"(own + 1) : "memory"); }
   __device__ void pass() const {
-    if constexpr (kHasWarpgroups) asm volatile("bar.arrive %0, 256;" ::"r"((own + 1) % kWarpgroups + 1) : "memory");
+    asm volatile("bar.arrive %0, 256;" ::"r"(((own + 1) & (kWarpgroups - 1)) + 1) : "memory");
   }
 };
 
@@ -44,44 +74,41 @@ __device__ __forceinline__ std::array<Pair, 4> operand(const Slice& weights, int
   return {weights[0][2 * step], weights[1][2 * step], weights[0][2 * step + 1], weights[1][2 * step + 1]};
 }
 
-template <int tokens>
+template <int eights>
 __device__ __forceinline__ void multiply_together(Accumulators& sums, const Slice& weights, uint32_t x, Turns turns) {
+  constexpr int kSteps = kSlice / 16;
+  constexpr int kPassAt = std::max(kSteps - kTurnLead / eights, 0);
+  const uint64_t panels = warpgroup::describe<8 * Halves::kTokenBytes>(x);
+  turns.wait();
   warpgroup::begin();
 #pragma unroll
-  for (int step = 0; step < kSlice / 16; ++step)
-    warpgroup::add_transposed_product<tokens>(sums, operand(weights, step),
-                                              warpgroup::describe(x) + octet_offset(tokens, 0, 2 * step) / 16);
-  turns.pass();
+  for (int step = 0; step < kSteps; ++step) {
+    if (step == kPassAt) turns.pass();
+    warpgroup::add_transposed_product<8 * eights>(sums, operand(weights, step),
+                                                  panels + octet_offset(8, 0, 2 * step) / 16);
+  }
   warpgroup::end();
 }
 
-/// Adds a slice of weights times the slice of tokens at `x`.
-__device__ __forceinline__ void multiply(Accumulators& sums, const Slice& weights, uint32_t x, int tokens,
+/// Adds a slice of weights times the slice at `x`, of `eights` times eight tokens.
+__device__ __forceinline__ void multiply(Accumulators& sums, const Slice& weights, uint32_t x, int eights,
                                          Turns turns) {
   if constexpr (kHasWarpgroups) {
-    turns.wait();
     warpgroup::settle(sums);
-    if (tokens == 128) {
-      multiply_together<128>(sums, weights, x, turns);
-    } else if (tokens == 64) {
-      multiply_together<64>(sums, weights, x, turns);
-    } else {
-      multiply_together<32>(sums, weights, x, turns);
-    }
+    with_constant<kMostTokens / 8>(eights - 1, [&]<int i>() { multiply_together<i + 1>(sums, weights, x, turns); });
     warpgroup::settle(sums);
   } else {
+    turns.wait();
+    turns.pass();
     const int lane = static_cast<int>(threadIdx.x % kWarp);
 #pragma unroll
-    for (int first = 0; first < kMostTokens; first += 32) {
-      if (first >= tokens) break;
+    for (int i = 0; i < kMostTokens / 8; ++i) {
+      if (i >= eights) break;
 #pragma unroll
-      for (int i = 0; i < kSlice / 16 * 2; ++i) {
-        const int step = i / 2;
-        const int token = first + i % 2 * 16;
-        const auto b =
-            load_matrices(x + octet_offset(tokens, lane / 16 * 8 + lane % 8, 2 * step + lane / 8 % 2) + token * 128);
-        multiply_add(sums[token / 8], operand(weights, step), b[0], b[1]);
-        multiply_add(sums[token / 8 + 1], operand(weights, step), b[2], b[3]);
+      for (int step = 0; step < kSlice / 16; step += 2) {
+        const auto b = load_matrices(x + i * 8 * Halves::kTokenBytes + octet_offset(8, lane % 8, 2 * step + lane / 8));
+        multiply_add(sums[i], operand(weights, step), b[0], b[1]);
+        multiply_add(sums[i], operand(weights, step + 1), b[2], b[3]);
       }
     }
   }
@@ -93,7 +120,12 @@ struct Place {
   int branch;
   int row_block;  ///< Within the branch.
 
-  __device__ explicit Place(const Batch& job) : group(blockIdx.x % job.x.groups), row_block(blockIdx.x / job.x.groups) {
+  /// Blocks that run together share their weights, or with experts their tokens.
+  __device__ explicit Place(const Batch& job) {
+    const unsigned fastest = job.groups != nullptr ? job.row_blocks() : job.x.groups;
+    group = static_cast<int>(blockIdx.x % fastest);
+    row_block = static_cast<int>(blockIdx.x / fastest);
+    if (job.groups != nullptr) std::swap(group, row_block);
     branch = (row_block >= job.first_row_blocks[1]) + (row_block >= job.first_row_blocks[2]);
     row_block -= job.first_row_blocks[branch];
   }
@@ -179,33 +211,34 @@ __global__ void __launch_bounds__(kThreads, 1) multiply_batch(const __grid_const
   const int begin = static_cast<int>(pairs * blockIdx.y / gridDim.y) * 2;
   const int count = min(static_cast<int>(pairs * (blockIdx.y + 1) / gridDim.y) * 2, job.x.slices) - begin;
 
-  const int last_within = matrix.slices - 1;
-  const std::byte* tiles = matrix.tile(strip, begin >> last_within);
-  std::byte* ring = aligned_panels() + job.stages * job.stage_bytes() + warp * job.slots * job.slot_bytes;
-  const auto slot_arrival = [&](int slot) { return Arrival{shared_address(&shared.slot_arrivals[warp][slot])}; };
-  const auto stage_arrival = [&](int stage) { return Arrival{shared_address(&shared.stage_arrivals[stage])}; };
+  const int eights = ceil_div(group.count, 8);
+  const int tile_count = ceil_div(count, matrix.slices);
+  Ring stages(aligned_panels(), job.stages, job.stage_bytes(), shared.stage_arrivals.data());
+  Ring slots(aligned_panels() + job.stages * job.stage_bytes() + warp * job.slots * job.slot_bytes, job.slots,
+             job.slot_bytes, shared.slot_arrivals[warp].data());
+  const std::byte* tiles = matrix.tile(strip, begin / matrix.slices);
+  const std::byte* slices = job.x.panels + (int64_t{place.group} * job.x.slices + begin) * job.stage_bytes();
   const auto fetch_tile = [&](int slot, int tile) {
-    if (tile << last_within >= count) return;
-    slot_arrival(slot).start(ring + slot * job.slot_bytes, tiles + int64_t{tile} * matrix.tile_bytes, matrix.tile_bytes,
-                             job.x.groups == 1);
+    if (tile < tile_count)
+      slots.fill(slot, tiles + int64_t{tile} * matrix.tile_bytes, matrix.tile_bytes, job.reads_weights_once);
   };
   const auto fetch_slice = [&](int stage, int slice) {
-    const std::byte* from = job.x.panels + (int64_t{place.group} * job.x.slices + begin + slice) * job.stage_bytes();
-    stage_arrival(stage).start(aligned_panels() + stage * job.stage_bytes(), from, job.stage_bytes(), false);
+    if (slice < count)
+      stages.fill(stage, slices + int64_t{slice} * job.stage_bytes(), eights * 8 * Halves::kTokenBytes, false);
   };
 
-  if (lane < kMostSlots) slot_arrival(lane).initialize();
-  if (threadIdx.x < kMostStages) {
-    stage_arrival(lane).initialize();
-    shared.finished_warps[lane] = 0;
-  }
+  if (lane < kMostSlots) slots.arrival(lane).initialize();
+  if (threadIdx.x < kMostStages) stages.arrival(lane).initialize();
   Arrival::publish();
   const uint8_t* exponent = matrix.exponents() + strip * kStripRows + lane / 4;
   const std::array<int, 2> exponents = {exponent[0], exponent[8]};
+#pragma unroll 1
   for (int slot = 0; slot < min(job.slots, 2); ++slot) fetch_tile(slot, slot);
   wait_for_inputs();
-  for (int stage = 0; warp == 0 && stage < min(job.stages, count); ++stage) fetch_slice(stage, stage);
+#pragma unroll 1
+  for (int stage = 0; warp == 0 && stage < job.stages; ++stage) fetch_slice(stage, stage);
   __syncthreads();
+#pragma unroll 1
   for (int slot = 2; slot < job.slots; ++slot) fetch_tile(slot, slot);
   if (const int entry = static_cast<int>(threadIdx.x); entry < group.count) {
     const int at = place.group * size + entry;
@@ -213,27 +246,27 @@ __global__ void __launch_bounds__(kThreads, 1) multiply_batch(const __grid_const
     shared.scales[entry] = job.x.scales[at];
   }
 
-  const Turns turns{warp / 4};
-  if (turns.own == kWarpgroups - 1) turns.pass();
+  const Turns turns{warp >> 2};
+  if (turns.is_last()) turns.pass();
   Accumulators sums{};
-  Cursor slot;
-  Cursor stage;
-  for (int slice = 0; slice < count; ++slice, stage.advance(job.stages)) {
-    const int within = slice & last_within;
-    slot_arrival(slot.index).wait(slot.parity);
-    const Slice weights = decode_slice(matrix.format, ring + slot.index * job.slot_bytes, exponents, within);
-    if (within == last_within) {
-      __syncwarp();
-      fetch_tile(slot.index, (slice >> last_within) + job.slots);
-      slot.advance(job.slots);
+  int slice = 0;
+  const auto add = [&](const Slice& weights) {
+    multiply(sums, weights, shared_address(stages.wait()), eights, turns);
+    if (warp == kWarps - 1 && slice > 0) fetch_slice(stages.previous(), slice - 1 + job.stages);
+    stages.advance();
+    ++slice;
+  };
+  for (int tile = 0; tile < tile_count; ++tile, slots.advance()) {
+    const std::byte* packed = slots.wait();
+    Slice weights = decode_slice<0>(matrix.format, packed, exponents);
+    if (matrix.slices == 2 && slice + 1 < count) {
+      add(weights);
+      weights = decode_slice<1>(matrix.format, packed, exponents);
     }
-    stage_arrival(stage.index).wait(stage.parity);
-    multiply(sums, weights, shared_address(aligned_panels()) + stage.index * job.stage_bytes(), size, turns);
-    if (slice + kResidualLead == count) prefetch_residual(job);
-    if (slice + job.stages >= count) continue;
     __syncwarp();
-    if (__any_sync(kAllLanes, lane == 0 && atomicInc(&shared.finished_warps[stage.index], kWarps - 1) == kWarps - 1))
-      fetch_slice(stage.index, slice + job.stages);
+    fetch_tile(slots.current(), tile + job.slots);
+    add(weights);
+    if (tile + kResidualLead == tile_count) prefetch_residual(job);
   }
   if (turns.own == 0) turns.wait();
 
@@ -241,7 +274,7 @@ __global__ void __launch_bounds__(kThreads, 1) multiply_batch(const __grid_const
   float* column = reinterpret_cast<float*>(aligned_panels()) + lane % 4 * 2 * kSumsPitch + warp * kStripRows + lane / 4;
 #pragma unroll
   for (int i = 0; i < kMostTokens / 2; ++i) {
-    if (i / 16 * 32 < size)
+    if (i / 4 < eights)
       column[(i / 4 * 8 + i % 2) * kSumsPitch + i / 2 % 2 * 8] =
           sums[i / 4][i % 4] * power_of_two(exponents[i / 2 % 2]);
   }

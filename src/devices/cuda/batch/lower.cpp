@@ -11,8 +11,8 @@ constexpr int kMostSplits = 16;
 
 /// In cycles of an H100, roughly. Only the order of the estimates matters.
 int64_t estimate(const Batch& batch, int multiprocessors) {
-  constexpr int kDecodingASlice = 900;
-  constexpr int kStarting = 4000;
+  constexpr int kDecodingASlice = 1200;
+  constexpr int kStarting = 6000;
   constexpr int kOneMoreKernel = 5000;
   const int size = batch.x.group_size;
   const int splits = batch.partials.splits;
@@ -27,13 +27,15 @@ int64_t estimate(const Batch& batch, int multiprocessors) {
 Batch choose(const Context& context, const BoundProjection& projection) {
   Batch batch(projection);
   std::optional<Batch> best;
-  for (const int size : Batch::kGroupSizes) {
-    if (!batch.set_group_size(context, size)) continue;
+  int64_t fewest = 0;
+  for (int size = 8; size <= Batch::kMostTokens && size < batch.tokens + 8; size += 8) {
+    if (!batch.set_group_size(context, size)) break;
     batch.x.groups = static_cast<int>(grid_size(ceil_div(batch.tokens, size)));
+    batch.reads_weights_once = batch.x.groups == 1;
     for (int& splits = batch.partials.splits = 1; splits <= std::min(kMostSplits, ceil_div(batch.x.slices, 2));
          ++splits) {
-      if (!best || estimate(batch, context.multiprocessors()) < estimate(*best, context.multiprocessors()))
-        best = batch;
+      const int64_t cycles = estimate(batch, context.multiprocessors());
+      if (!best || cycles < fewest) best = batch, fewest = cycles;
     }
   }
   require(best.has_value(), "the GPU has too little shared memory for a product");
@@ -71,20 +73,24 @@ bool Batch::set_group_size(const Context& context, int size) {
   });
 }
 
-Kernel lower_batch(Context& context, const Projection& op) {
-  const Batch chosen = choose(context, bind(context, op));
-  const auto launch = [=, &context](const Memory& memory, std::byte* scratch) {
-    const BoundProjection projection = bind(context, op, &memory);
+Method plan_batch(const Context& context, const BoundProjection& shapes) {
+  const auto place = [chosen = choose(context, shapes)](Scratch& scratch) {
     Batch batch = chosen;
+    Products& partials = batch.partials;
+    batch.x.place_in(scratch);
+    partials.sums = scratch.take<float>(partials.splits == 1 ? 0 : partials.splits * batch.tokens * partials.columns);
+    return batch;
+  };
+  const auto run = [place, &context](const BoundProjection& projection, Scratch& scratch) {
+    Batch batch = place(scratch);
     batch.branches = projection.branches;
-    batch.x.place_at(scratch);
-    batch.partials.sums = reinterpret_cast<float*>(scratch + batch.x.bytes());
     run_prologue(context, projection.prologue, batch.x);
     run_batch(context, batch);
     if (batch.partials.splits > 1) run_epilogues(context, projection, batch.partials);
   };
-  const Products& partials = chosen.partials;
-  return {launch, chosen.x.bytes() + (partials.splits == 1 ? 0 : partials.splits * op.tokens() * partials.columns * 4)};
+  Scratch counted;
+  place(counted);
+  return {run, counted.bytes()};
 }
 
 }  // namespace nybble::cuda

@@ -86,11 +86,11 @@ __global__ void __launch_bounds__(kThreads) convert_tokens(const __grid_constant
     const int place = job.scatter.places != nullptr ? job.scatter.places[copy] : copy;
     if (place < 0) continue;
     if (own == 0) job.out.scales[place] = power_of_two(exponent);
-    const int entry = place & (size - 1);
-    std::byte* group = job.out.panels + int64_t{place - entry} * octets * 16;
+    const int entry = place % size;
+    std::byte* eight = job.out.panels + (int64_t{place - entry} * job.out.slices + entry / 8 * 8) * Halves::kTokenBytes;
     for_each_octet(normalized, [&](int octet, const Octet& x) {
-      *reinterpret_cast<uint4*>(group + octet_offset(size, entry, octet)) =
-          to_halves(x, inverse_power_of_two(exponent));
+      *reinterpret_cast<uint4*>(eight + octet / 16 * size * Halves::kTokenBytes +
+                                octet_offset(8, entry % 8, octet % 16)) = to_halves(x, inverse_power_of_two(exponent));
     });
   }
 }

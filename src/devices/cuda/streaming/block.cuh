@@ -3,12 +3,11 @@
 // Each worker warp streams its run of tiles through its own ring in shared memory, and fills the ring before the
 // previous kernel has finished. Then the block converts the whole input for itself, which is quicker than waiting for
 // another kernel to. One more warp fetches what the epilogue needs while the workers multiply. A `Method` says what the
-// input is converted to, and how a tile multiplies it.
+// input is converted to, and how a tile multiplies it. A `Source` says where the tiles and the input are.
 #pragma once
 
 #include "devices/cuda/fragments.cuh"
-#include "devices/cuda/stages.cuh"
-#include "devices/cuda/streaming/job.h"
+#include "devices/cuda/streaming/sources.cuh"
 
 namespace nybble::cuda::streaming {
 
@@ -40,14 +39,14 @@ struct Share {
   }
 };
 
-template <class Method>
+template <class Method, class Source>
 class Worker {
  public:
   __device__ Worker(const Share& share, int number)
       : share_(share),
         stream_(share.stream),
         number_(number),
-        tiles_(stream_.tiles + share.first_strip * stream_.strip_bytes),
+        source_(share.job, stream_, share.first_strip),
         first_(number * stream_.run),
         end_(min(first_ + stream_.run, stream_.block_tiles)),
         ring_(share.job.rings_at + number * stream_.slots * (stream_.tile_bytes + kArrivalBytes)) {}
@@ -61,7 +60,16 @@ class Worker {
       fetch(ring_ + i * (bytes + kArrivalBytes), first_ + i, bytes);
   }
 
-  __device__ void convert_input() const { share_.job.prologue.normalizes ? convert<true, 2>() : convert<false, 4>(); }
+  __device__ void convert_input() const {
+    const bool normalizes = share_.job.prologue.normalizes;
+    if (Method::tokens(share_.job) == 1) {
+      normalizes ? convert<true, 2, 1>() : convert<false, 4, 1>();
+    } else if (Method::tokens(share_.job) <= kMostTokens / 2) {
+      normalizes ? convert<true, 1, kMostTokens / 2>() : convert<false, 2, kMostTokens / 2>();
+    } else {
+      normalizes ? convert<true, 1, kMostTokens>() : convert<false, 1, kMostTokens>();
+    }
+  }
 
   /// Leaves a partial sum for each strip that the run touches.
   template <class F>
@@ -89,64 +97,54 @@ class Worker {
   __device__ static Arrival arrival(int slot, int tile_bytes) { return {shared_address(shared_at(slot + tile_bytes))}; }
 
   __device__ void fetch(int slot, int tile, int tile_bytes) const {
-    const std::byte* from = tiles_ + int64_t{tile} * tile_bytes + (tile >= stream_.matrix_tiles ? stream_.gap : 0);
-    arrival(slot, tile_bytes).start(shared_at(slot), from, tile_bytes, true);
+    arrival(slot, tile_bytes).start(shared_at(slot), source_.tile(tile, tile_bytes), tile_bytes, true);
   }
 
-  struct Item {
-    int chunk;
-    int token;
-  };
-
-  __device__ Item after(Item item) const {
-    return item.token + 1 < Method::tokens(share_.job) ? Item{item.chunk, item.token + 1}
-                                                       : Item{item.chunk + kWorkers, 0};
-  }
-
-  __device__ static Octet load(const float* row, int at, int size, float otherwise) {
-    const float4 none = {otherwise, otherwise, otherwise, otherwise};
-    const float4 low = at < size ? *reinterpret_cast<const float4*>(row + at) : none;
-    const float4 high = at + 4 < size ? *reinterpret_cast<const float4*>(row + at + 4) : none;
-    return {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
-  }
-
-  /// Each round of loads costs a trip to the cache, so a warp makes several at once. The norm's factor commutes with
-  /// the product, so only its gain is applied here.
-  template <bool normalizes, int at_once>
+  /// Each round of loads costs a trip to the cache, so a warp loads several chunks of all the tokens at once. The
+  /// norm's factor commutes with the product, so only its gain is applied here.
+  template <bool normalizes, int chunks, int tokens>
   __device__ void convert() const {
     const Job& job = share_.job;
     const Prologue& in = job.prologue;
 #pragma unroll 1
-    for (Item item{number_, 0}; item.chunk < job.chunks;) {
-      std::array<Octet, at_once> xs;
-      std::array<Octet, at_once> gains;
-      Item ahead = item;
+    for (int first = number_; first < job.chunks; first += chunks * kWorkers) {
+      std::array<std::array<Octet, tokens>, chunks> xs;
+      std::array<Octet, chunks> gains;
 #pragma unroll
-      for (int i = 0; i < at_once; ++i, ahead = after(ahead)) {
-        const int at = ahead.chunk * kChunk + lane() * 8;
-        xs[i] = load(in.x + ahead.token * in.width, at, in.width, 0);
-        if (normalizes) gains[i] = load(in.gain, at, in.gain != nullptr ? in.width : 0, 1);
+      for (int i = 0; i < chunks; ++i) {
+        const int at = (first + i * kWorkers) * kChunk + lane() * 8;
+        if (normalizes) gains[i] = load_eight(in.gain, at, in.gain != nullptr ? in.width : 0, 1);
+#pragma unroll
+        for (int token = 0; token < tokens; ++token)
+          xs[i][token] = Source::input(job, token, token < Method::tokens(job) ? at : in.width);
       }
 #pragma unroll
-      for (int i = 0; i < at_once; ++i, item = after(item)) {
-        if (item.chunk >= job.chunks) break;
-        float squares = 0;
-#pragma unroll
-        for (int j = 0; normalizes && j < 8; ++j) {
-          squares += xs[i][j] * xs[i][j];
-          xs[i][j] *= gains[i][j];
-        }
-        Method::store(job, stream_, item.token, item.chunk, xs[i]);
-        if (normalizes) squares = across_lanes(squares, Sum{});
-        if (normalizes && lane() == 0) shared_at<float>(job.squares_at)[item.token * job.chunks + item.chunk] = squares;
+      for (int i = 0; i < chunks * tokens; ++i) {
+        const int chunk = first + i / tokens * kWorkers;
+        if (chunk < job.chunks && i % tokens < Method::tokens(job))
+          keep<normalizes>(i % tokens, chunk, xs[i / tokens][i % tokens], gains[i / tokens]);
       }
     }
+  }
+
+  template <bool normalizes>
+  __device__ __forceinline__ void keep(int token, int chunk, Octet x, const Octet& gain) const {
+    const Job& job = share_.job;
+    float squares = 0;
+#pragma unroll
+    for (int i = 0; normalizes && i < 8; ++i) {
+      squares += x[i] * x[i];
+      x[i] *= gain[i];
+    }
+    Method::store(job, stream_, token, chunk, x);
+    if (normalizes) squares = across_lanes(squares, Sum{});
+    if (normalizes && lane() == 0) shared_at<float>(job.squares_at)[token * job.chunks + chunk] = squares;
   }
 
   const Share& share_;
   const Stream& stream_;
   int number_;
-  const std::byte* tiles_;
+  Source source_;
   int first_;
   int end_;
   int ring_;
@@ -157,14 +155,14 @@ class Ending {
  public:
   __device__ static int count(const Share& share, int tokens) { return quads(share) * tokens; }
 
-  __device__ Ending(const Share& share, int tokens, int item)
+  __device__ Ending(const Share& share, int tokens, int first_row, int item)
       : token_(item / quads(share)),
         stride_(tokens * kStripRows),
         first_(int64_t{share.own_strip} * kStripRows + item % quads(share) * 4),
         finisher_(share.branch.epilogue, first_) {
     const Stream& stream = share.stream;
     const auto row = static_cast<unsigned>(first_ - int64_t{share.first_strip} * kStripRows);
-    if (first_ < share.branch.epilogue.outputs) finisher_.prepare(share.branch.epilogue, {token_});
+    if (first_ < share.branch.epilogue.outputs) finisher_.prepare(share.branch.epilogue, {first_row + token_});
 #pragma unroll
     for (unsigned i = 0; i < 2; ++i) {
       const unsigned strip = row / kStripRows + i * stream.strips;
@@ -225,22 +223,23 @@ __device__ inline void find_factors(const Job& job, int tokens, float* factors) 
   __syncwarp();
 }
 
-template <class Method>
+template <class Method, class Source = WholeMatrices>
 __device__ __forceinline__ void project(const Job& job) {
   __shared__ std::array<float, kMostTokens> factors;
-  allow_next_kernel();
   const int block = static_cast<int>(blockIdx.x);
   const Share share(job, (block >= job.streams[1].first_block) + (block >= job.streams[2].first_block));
   const int tokens = Method::tokens(job);
   // The shuffle tells the compiler that the lanes agree, so that it can work out addresses once for the warp.
   const int warp = __shfl_sync(kAllLanes, static_cast<int>(threadIdx.x / kWarp), 0);
+  Source::begin(job, warp);
   if (warp == kWorkers) {
     Method::prepare(share);
     wait_for_inputs();
+    if (Source::is_late(job)) Source::find_tiles(job);
     wait_for_copies<0>();
     meet(0, kThreads);
     const int count = Ending::count(share, tokens);
-    const Ending ending(share, tokens, min(lane(), count - 1));
+    const Ending ending(share, tokens, Source::first_row(), min(lane(), count - 1));
     find_factors(job, tokens, factors.data());
     const float factor = factors[ending.token()];
     meet(0, kThreads);
@@ -248,17 +247,18 @@ __device__ __forceinline__ void project(const Job& job) {
     return;
   }
 
-  const Worker<Method> worker(share, warp);
-  worker.fill_ring();
+  const Worker<Method, Source> worker(share, warp);
+  if (!Source::is_late(job)) worker.fill_ring();
   wait_for_inputs();
   worker.convert_input();
   meet(0, kThreads);
+  if (Source::is_late(job)) worker.fill_ring();
   with_packed_format<typename Method::Formats>(share.stream.format,
                                                [&]<class F>(F /*format*/) { worker.template multiply<F>(); });
   meet(0, kThreads);
   for (int item = kWarp + static_cast<int>(threadIdx.x); item < Ending::count(share, tokens);
        item += kWorkers * kWarp) {
-    const Ending ending(share, tokens, item);
+    const Ending ending(share, tokens, Source::first_row(), item);
     ending(share.branch.epilogue, factors[ending.token()]);
   }
 }

@@ -114,10 +114,18 @@ static_assert(kIntegerScaleBytes == kChunk / kUnit * sizeof(UnitFacts));
 // The register limit leaves room for attention's blocks beside this one, so that they too can start early.
 __global__ void __maxnreg__(64) project_integers(const __grid_constant__ Job job) { project<IntegerMethod>(job); }
 
+__global__ void __maxnreg__(72) project_experts(const __grid_constant__ Job job) {
+  project<IntegerMethod, ChosenExperts>(job);
+}
+
 }  // namespace
 
 void launch_integers(const Context& context, const Grid& grid, const Job& job) {
   context.launch(project_integers, grid, job);
+}
+
+void launch_experts(const Context& context, const Grid& grid, const Job& job) {
+  context.launch(project_experts, grid, job);
 }
 
 }  // namespace nybble::cuda::streaming

@@ -1,7 +1,8 @@
 // A Projection for a few tokens, laid out in advance: every instruction before a block's first load costs time.
 #pragma once
 
-#include "devices/cuda/stages.h"
+#include "devices/cuda/experts/router.h"
+#include "devices/cuda/sweep.h"
 
 namespace nybble::cuda::streaming {
 
@@ -35,6 +36,17 @@ struct Stream {
   std::array<uint8_t, kWorkers> first_strips{};  ///< Of each worker's run, within the block.
 };
 
+/// For the products of experts. See ChosenExperts.
+struct Experts {
+  Router router;
+  int64_t bytes = 0;  ///< Of one expert's tiles.
+  bool gathers = false;
+  int inner = 0;               ///< The width of one expert's input,
+  Divisor across = Divisor();  ///< and its tiles.
+  Divisor used = Divisor();
+  Divisor pitch = Divisor();  ///< That width, padded to whole tiles.
+};
+
 struct Job {
   std::array<Stream, Projection::kMaxBranches> streams;
   int chunks = 0;  ///< In the padded input.
@@ -47,13 +59,26 @@ struct Job {
   int rings_at = 0;
   Prologue prologue;
   std::array<Branch, Projection::kMaxBranches> branches;
+  Experts experts;
 
   /// Tokens lie 64 bytes apart modulo 128, so that the two that a quarter of a warp reads use different banks.
   constexpr int token_bytes() const { return chunks * kChunk * 2 + 64; }
 };
 
+struct Launch {
+  Job job;
+  Grid grid;
+  bool has_integers = false;
+};
+
+/// Shares a projection out among that many multiprocessors, if it is small enough. `fills_late` tells that the rings
+/// are filled only after the input has been read.
+std::optional<Launch> plan(const Context& context, const BoundProjection& projection, int multiprocessors,
+                           bool fills_late = false);
+
 /// For one token and block formats: integer products.
 void launch_integers(const Context& context, const Grid& grid, const Job& job);
+void launch_experts(const Context& context, const Grid& grid, const Job& job);
 inline constexpr int kIntegerScaleBytes = kChunk / kUnit * 16;  ///< For each chunk.
 
 /// For the rest: weights decoded to F16.

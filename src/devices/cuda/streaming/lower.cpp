@@ -15,13 +15,7 @@ constexpr int kMostStrips = 128;
 // What the rings should hold. The input's loads queue behind their first filling, so larger ones measure slower.
 constexpr int kRingBytes = 74 << 10;
 // A kernel's own shared memory.
-constexpr int kStaticBytes = 128;
-
-struct Launch {
-  Job job;
-  Grid grid;
-  bool has_integers = false;
-};
+constexpr int kStaticBytes = 384;
 
 /// Gives the blocks nearly equal numbers of weights, and as few as still lets all of them run at once.
 int share_out(std::span<const Branch> branches, int multiprocessors, std::span<Stream> streams) {
@@ -63,13 +57,23 @@ void lay_out(const Branch& branch, Stream& stream) {
   for (int worker = 0; worker < kWorkers; ++worker) stream.first_strips[worker] = worker * stream.run / matrix.across;
 }
 
-std::optional<Launch> plan(const Context& context, const BoundProjection& projection) {
+bool has_one_format(const Branch& branch) {
+  return !branch.epilogue.is_gated || branch.matrices[0].type == branch.matrices[1].type;
+}
+
+}  // namespace
+
+std::optional<Launch> plan(const Context& context, const BoundProjection& projection, int multiprocessors,
+                           bool fills_late) {
   const Prologue& in = projection.prologue;
+  if (in.tokens > kMostTokens || in.tokens * in.width > kMostInputs ||
+      !std::ranges::all_of(projection.used(), has_one_format))
+    return std::nullopt;
   const int tokens = static_cast<int>(in.tokens);
   const auto has_blocks = [](const Branch& branch) { return is_quantized(branch.matrices[0].type); };
   const bool has_integers = tokens == 1 && std::ranges::all_of(projection.used(), has_blocks);
   Job job{.chunks = ceil_div(in.width, kChunk), .prologue = in, .branches = projection.branches};
-  const int blocks = share_out(projection.used(), context.multiprocessors(), job.streams);
+  const int blocks = share_out(projection.used(), multiprocessors, job.streams);
   const std::span streams = std::span(job.streams).first(projection.branch_count);
   int strips = 0;
   for (size_t i = 0; i < streams.size(); ++i) {
@@ -89,7 +93,8 @@ std::optional<Launch> plan(const Context& context, const BoundProjection& projec
   for (Stream& stream : streams) {
     const int slot_bytes = kWorkers * (stream.tile_bytes + kArrivalBytes);
     if (room < slot_bytes) return std::nullopt;
-    stream.slots = std::min({stream.run, kMostSlots, room / slot_bytes, std::max(kRingBytes / slot_bytes, 2)});
+    const int wanted = fills_late ? kMostSlots : std::max(kRingBytes / slot_bytes, 2);
+    stream.slots = std::min({stream.run, kMostSlots, room / slot_bytes, wanted});
     end = std::max(end, job.rings_at + stream.slots * slot_bytes);
   }
   // With more than half of a multiprocessor's shared memory, no two blocks land on the same one.
@@ -97,26 +102,19 @@ std::optional<Launch> plan(const Context& context, const BoundProjection& projec
   return Launch{job, {static_cast<unsigned>(blocks), kThreads, end}, has_integers};
 }
 
-bool is_in_quads(const Tensor& tensor) {
-  return !tensor || (tensor.node().offset % 16 == 0 && tensor.shape()[-1] % 4 == 0);
-}
-
-bool is_suited(const Projection& op) {
-  const auto has_one_format = [](const Projection::Branch& branch) {
-    return !branch.multiplier.weight || branch.multiplier.weight.type() == branch.linear.weight.type();
-  };
-  return op.tokens() <= kMostTokens && op.tokens() * op.width() <= kMostInputs && is_in_quads(op.x) &&
-         (!op.norm || (!op.norm->centered && !op.norm->bias && is_in_quads(op.norm->gain))) &&
-         std::ranges::all_of(op.branches, has_one_format);
-}
-
-}  // namespace
 }  // namespace streaming
 
-std::optional<Kernel> lower_few_tokens(Context& context, const Projection& op) {
-  if (!streaming::is_suited(op) || !streaming::plan(context, bind(context, op))) return std::nullopt;
-  return Kernel{[&context, op](const Memory& memory, std::byte* /*scratch*/) {
-    const auto [job, grid, has_integers] = streaming::plan(context, bind(context, op, &memory)).value();
+bool is_streamable(const Tensor& x, const std::optional<Norm>& norm) {
+  const auto is_in_quads = [](const Tensor& tensor) {
+    return !tensor || (tensor.node().offset % 16 == 0 && tensor.shape()[-1] % 4 == 0);
+  };
+  return is_in_quads(x) && (!norm || (!norm->centered && !norm->bias && is_in_quads(norm->gain)));
+}
+
+std::optional<Method> plan_streaming(const Context& context, const BoundProjection& shapes) {
+  if (!streaming::plan(context, shapes, context.multiprocessors())) return std::nullopt;
+  return Method{[&context](const BoundProjection& projection, Scratch& /*scratch*/) {
+    const auto [job, grid, has_integers] = streaming::plan(context, projection, context.multiprocessors()).value();
     (has_integers ? streaming::launch_integers : streaming::launch_halves)(context, grid, job);
   }};
 }
