@@ -94,6 +94,8 @@ const float* Attender::attend(Range keys, int64_t horizon) {
   const int64_t token = queries_.tokens.first;
   for (int64_t key = keys.first / kKeyTile * kKeyTile; key < keys.end; key += kKeyTile) {
     const Tile tile{key, run_.row_of(token, key), run_.row_of(token, key + kKeyTile < horizon ? key + kKeyTile : key)};
+    if (tile.row != std::exchange(fetched_row_, tile.next_row))
+      fetch_tile(tile, std::min<int64_t>(kKeyTile, keys.end - key));
     Sight seen;
     for (int64_t head = queries_.key_heads.first; head < queries_.key_heads.end; ++head) {
       if (head == queries_.key_heads.first || run_.mask.sizes[1] > 1) seen = sight(tile, head);
@@ -143,6 +145,29 @@ const std::byte* Attender::cache_row(const Operand& cache, int64_t row, int64_t 
   return cache.row(queries_.batch / (run_.query.sizes[0] / cache.sizes[0]), row, key_head);
 }
 
+void Attender::fetch_tile(const Tile& tile, int64_t keys) const {
+  for (const Operand* cache : {&run_.keys, &run_.values}) {
+    const int64_t bytes = byte_size(cache->type, cache->sizes[3]);
+    const std::byte* first = cache_row(*cache, tile.row, queries_.key_heads.first);
+    for (int64_t key = 0; key < keys; ++key) {
+      for (int64_t head = 0; head < queries_.key_heads.size(); ++head)
+        fetch(first + key * cache->strides[1] + head * cache->strides[2], bytes);
+    }
+  }
+}
+
+/// What to fetch of the next tile, an element for each key, while a panel's width of these keys is multiplied. If the
+/// heads between them read all of it, they fetch it from start to end, which memory delivers faster.
+Ahead Attender::upcoming(const Operand& cache, const Tile& tile, int64_t key_head, Range keys, int64_t column) const {
+  const int64_t side = machine_.floats.panel_rows;
+  const int64_t bytes = cache.strides[3];
+  const int64_t size = cache.sizes[3];
+  if (is_quantized(cache.type) || size % side != 0 || cache.strides[1] != queries_.key_heads.size() * size * bytes)
+    return {cache_row(cache, tile.next_row + keys.first, key_head) + offset_of(cache.type, column), cache.strides[1]};
+  const int64_t before = (key_head * kKeyTile + keys.first) * size + column * keys.size();
+  return {cache_row(cache, tile.next_row, 0) + before * bytes, side * bytes};
+}
+
 void Attender::stage(const Operand& cache, const Tile& tile, int64_t key_head, Range keys, int64_t stride) {
   const std::byte* first = cache_row(cache, tile.row, key_head);
   for (int64_t key = keys.first; key < keys.end; ++key) {
@@ -166,16 +191,28 @@ void Attender::score(const Tile& tile, int64_t key_head, Range keys, Range rows)
   }
   const int64_t element_bytes = info(type).block_bytes;
   const int64_t side = floats.panel_rows;
-  const int64_t cache_stride = run_.keys.strides[1];
+  const bool is_few = type == Type::F16 && rows.size() <= floats.most_row_tokens && head_size_ % 8 == 0;
   for (int64_t key = keys.first; key < keys.end; key += side) {
-    floats.interleave(type, from + key * stride, stride, static_cast<int>(std::min(side, keys.end - key)), head_size_,
-                      panel_);
-    // Each square of the panel fetches the same square of the next tile, a key at each step.
-    const std::byte* next = cache_row(run_.keys, tile.next_row + key, key_head);
+    const int count = static_cast<int>(std::min(side, keys.end - key));
+    const bool is_one_pass = is_few && count == side;
+    if (!is_one_pass) floats.interleave(type, from + key * stride, stride, count, head_size_, panel_);
     for (int64_t k = 0; k < head_size_; k += side) {
-      floats.multiply({type, panel_ + k * side * element_bytes, side * element_bytes, std::min(side, head_size_ - k),
-                       scaled_ + rows.first * head_size_ + k, head_size_, rows.size(), scores_ + key, kKeyTile, k > 0,
-                       next + offset_of(run_.keys.type, k), cache_stride});
+      const Ahead next = upcoming(run_.keys, tile, key_head, {key, key + side}, k);
+      FloatProduct square{type,
+                          panel_ + k * side * element_bytes,
+                          side * element_bytes,
+                          std::min(side, head_size_ - k),
+                          scaled_ + rows.first * head_size_ + k,
+                          head_size_,
+                          rows.size(),
+                          scores_ + key,
+                          kKeyTile,
+                          k > 0,
+                          static_cast<const std::byte*>(next.first),
+                          next.element_bytes};
+      if (is_one_pass)
+        std::tie(square.panel, square.panel_stride) = std::pair(from + key * stride + k * element_bytes, stride);
+      (is_one_pass ? floats.multiply_rows : floats.multiply)(square);
     }
   }
   if (const float cap = run_.op.soft_cap; cap > 0) {
@@ -213,13 +250,13 @@ void Attender::gather(const Tile& tile, int64_t key_head, Range keys, Range rows
     std::tie(type, from, stride) = std::tuple(Type::F32, as_bytes(staged_), layout_.width * sizeof(float));
   }
   const int64_t element_bytes = info(type).block_bytes;
-  const std::byte* next = cache_row(values, tile.next_row, key_head);
   const auto add = [&](Range some_keys, int64_t row, int64_t count) {
     for (int64_t column = 0; column < layout_.width; column += machine_.floats.panel_rows) {
+      const Ahead next = upcoming(values, tile, key_head, {0, kKeyTile}, column);
       machine_.floats.multiply({type, from + some_keys.first * stride + column * element_bytes, stride,
                                 some_keys.size(), scores_ + row * kKeyTile + some_keys.first, kKeyTile, count,
                                 tallies_ + (rows.first + row) * layout_.size() + column, layout_.size(), true,
-                                next + offset_of(values.type, column), values.strides[1]});
+                                static_cast<const std::byte*>(next.first), next.element_bytes});
     }
   };
   if (all_visible ||

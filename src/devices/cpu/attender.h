@@ -1,5 +1,6 @@
 #pragma once
 
+#include "devices/cpu/fetch.h"
 #include "devices/cpu/machine.h"
 #include "devices/cpu/vector/softmax.h"
 #include "graph/memory.h"
@@ -68,6 +69,8 @@ class Attender {
   const float* mask_of(int64_t token, int64_t head, const Tile& tile);
   Sight sight(const Tile& tile, int64_t key_head);
   const std::byte* cache_row(const Operand& cache, int64_t row, int64_t key_head) const;
+  void fetch_tile(const Tile& tile, int64_t keys) const;
+  Ahead upcoming(const Operand& cache, const Tile& tile, int64_t key_head, Range keys, int64_t column) const;
   void stage(const Operand& cache, const Tile& tile, int64_t key_head, Range keys, int64_t stride);
 
   void score(const Tile& tile, int64_t key_head, Range keys, Range rows);
@@ -87,6 +90,7 @@ class Attender {
   float* scores_;  ///< For one key head's rows.
   float* staged_;  ///< A tile of keys or values as floats.
   std::byte* panel_;
+  int64_t fetched_row_ = -1;  ///< The tile that was fetched during the last.
   const std::byte* mask_source_ = nullptr;
   std::array<float, kKeyTile> mask_{};
 };

@@ -12,14 +12,16 @@ namespace {
 constexpr int kVectors = 4;
 constexpr int kPanelRows = kVectors * kLanes;
 constexpr int kMostTokens = 6;
+// With more, transposing rows beforehand costs little. Narrower vectors transpose too few at a time.
+constexpr int kMostRowTokens = kIsa == Isa::kAvx512 ? 4 : 0;
 // So much of a panel, widened to F32, takes half of the first cache.
 constexpr int kWidenedDepth = 16384 / (kPanelRows * sizeof(float));
 
 /// A vector made of 16 bytes from each of several rows: rows[0], rows[step] and so on.
-template <class D>
-HWY_INLINE hn::Vec<D> load_blocks(D d, const std::byte* const* rows, int step, int64_t offset) {
+template <class D, class Rows>
+HWY_INLINE hn::Vec<D> load_blocks(D d, Rows rows, int step, int64_t offset) {
   if constexpr (d.MaxBytes() == 16) {
-    return hn::LoadU(d, reinterpret_cast<const hn::TFromD<D>*>(*rows + offset));
+    return hn::LoadU(d, reinterpret_cast<const hn::TFromD<D>*>(rows[0] + offset));
   } else {
     const hn::Half<D> half;
     return hn::Combine(d, load_blocks(half, rows + step * (half.MaxBytes() / 16), step, offset),
@@ -149,6 +151,52 @@ void multiply(const FloatProduct& product) {
   product.type == Type::F16 ? multiply_as<Type::F16>(product) : multiply_as<Type::BF16>(product);
 }
 
+/// Rows that lie evenly apart.
+struct StridedRows {
+  const std::byte* first;
+  int64_t stride;
+
+  HWY_INLINE const std::byte* operator[](int row) const { return first + row * stride; }
+  HWY_INLINE StridedRows operator+(int rows) const { return {(*this)[rows], stride}; }
+};
+
+/// Takes one vector's rows at a time, eight columns at each step. The shuffles run beside the multiplications.
+template <int tokens, class D = hn::Rebind<uint16_t, decltype(kF32)>>
+HWY_NOINLINE void multiply_row_tile(const FloatProduct& product) {
+  constexpr int kSide = 8;
+  constexpr int kLines = kPanelRows * sizeof(uint16_t) / kCacheLine;
+  const std::byte* upcoming = product.upcoming;
+  const int64_t upcoming_stride = product.upcoming_stride;
+  const int64_t x_stride = product.x_stride;
+  for (int first = 0; first < kPanelRows; first += kLanes) {
+    Floats sums[tokens];
+    NYBBLE_EACH(t, tokens) sums[t] = product.continues ? load(product.y + t * product.y_stride + first) : splat(0);
+    StridedRows rows = StridedRows{product.panel, product.panel_stride} + first;
+    for (const float *x = product.x, *end = x + product.depth; x != end; x += kSide) {
+      NYBBLE_EACH(share, kSide / kVectors) {
+        NYBBLE_EACH(line, kLines) fetch(upcoming + line * kCacheLine);
+        upcoming += upcoming_stride;
+      }
+      // Otherwise GCC counts up an address for each row, and runs out of registers.
+      asm("" : "+r"(rows.first), "+r"(x));
+      hn::Vec<D> square[kSide];
+      NYBBLE_EACH(i, kSide) square[i] = load_blocks(D(), rows + i, kSide, 0);
+      rows.first += kSide * sizeof(uint16_t);
+      transpose_blocks(D(), square);
+      NYBBLE_EACH(i, kSide)
+        NYBBLE_EACH(t, tokens) sums[t] = hn::MulAdd(from_halves(square[i]), splat(x[t * x_stride + i]), sums[t]);
+    }
+    NYBBLE_EACH(t, tokens) store(sums[t], product.y + t * product.y_stride + first);
+  }
+}
+
+template <int most = kMostRowTokens>
+void multiply_rows([[maybe_unused]] const FloatProduct& product) {
+  if constexpr (most > 0)
+    with_count<most>(static_cast<int>(product.tokens),
+                     [&]<int count>() NYBBLE_INLINE { multiply_row_tile<count>(product); });
+}
+
 /// Intel's processors have the instruction too, but it gains them nothing.
 bool prefers_pairs() {
 #if HWY_TARGET == HWY_AVX3_DL
@@ -158,7 +206,12 @@ bool prefers_pairs() {
 #endif
 }
 
-constexpr FloatKernels kKernels{kPanelRows, interleave, multiply, prefers_pairs,
+constexpr FloatKernels kKernels{kPanelRows,
+                                interleave,
+                                multiply,
+                                multiply_rows,
+                                kMostRowTokens,
+                                prefers_pairs,
                                 multiply_tiles<Type::F32, kIsa == Isa::kAvx512>};
 
 }  // namespace

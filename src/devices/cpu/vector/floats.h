@@ -30,6 +30,10 @@ struct FloatKernels {
   /// Makes a panel of up to `panel_rows` rows that lie `stride` bytes apart. The last row fills it up.
   void (*interleave)(Type type, const std::byte* from, int64_t stride, int rows, int64_t depth, std::byte* panel);
   void (*multiply)(const FloatProduct& product);
+  /// The same bits as `interleave` and then `multiply`, in one pass. The panel is still `panel_rows` rows of F16, which
+  /// lie `panel_stride` bytes apart, and the depth is a multiple of eight.
+  void (*multiply_rows)(const FloatProduct& product);
+  int most_row_tokens;  ///< What that takes. None, where it would gain nothing.
   /// Whether this processor multiplies pairs of BF16 faster than it does floats.
   bool (*prefers_pairs)();
   /// If so: each 32 bits of the panel and of x are such a pair, and a k.
