@@ -1,6 +1,7 @@
 """Unmodified llama.cpp on the plug-in, against the same llama.cpp on its own."""
 
 import json
+import os
 import re
 import socket
 import time
@@ -26,6 +27,8 @@ PROMPTS = [
 NEAR = 0.03
 # A cache of 8 bits against one of 16.
 NEAR_WITH_BLOCKS = 0.2
+# ggml's cases that have no size of 512 or more. The others take hours on two cores.
+SMALL_CASES = r"^(?!.*[=,\[](51[2-9]|5[2-9]\d|[6-9]\d\d|\d{4}))"
 
 
 @pytest.fixture(scope="module")
@@ -199,13 +202,30 @@ def test_llama_cli_answers_from_block_formats(llama_cpp, plugin, quantized):
     assert "The capital of France is Paris." in answer
 
 
-@pytest.mark.full
-def test_ggmls_own_tests_pass(plugin):
+@pytest.fixture(scope="module")
+def backend_tests(plugin):
+    """Runs ggml's test-backend-ops, from the newest pinned source, on the plug-in."""
     source, build = max((ROOT / "build/ggml").glob("[0-9]*")), ROOT / "build/cache/test-backend-ops"
-    options = ["-DLLAMA_BUILD_TOOLS=OFF", "-DLLAMA_BUILD_APP=OFF", "-DLLAMA_BUILD_EXAMPLES=OFF", "-DLLAMA_OPENSSL=OFF"]
-    Program("cmake")("-S", source, "-B", build, "-G", "Ninja", *options)
-    Program("cmake")("--build", build, "--target", "test-backend-ops", timeout=None)
-    output = Program(build / "bin/test-backend-ops")("-b", "Nybble0", env={"GGML_BACKEND_PATH": plugin}, timeout=None)
+    Program("cmake")("-S", source, "-B", build, "-G", "Ninja", "-DLLAMA_BUILD_COMMON=OFF", "-DLLAMA_BUILD_APP=OFF")
+    Program("cmake")("--build", build, "--target", "ggml", timeout=None)
+    # Its own target would build all of llama.cpp first, which it does not use.
+    flags = ["-std=c++17", "-O1", f"-I{source}/ggml/include", f"-L{build}/bin", f"-Wl,-rpath,{build}/bin"]
+    program = build / "bin/test-backend-ops"
+    Program("c++")(source / "tests/test-backend-ops.cpp", "-o", program, *flags, "-lggml", "-lggml-base", timeout=None)
+    # Its threads and ours would wait for each other's cores.
+    variables = {"GGML_BACKEND_PATH": plugin, "OMP_THREAD_LIMIT": 1}
+    return lambda *arguments: Program(program)(*arguments, "-b", "Nybble0", env=variables, timeout=None)
+
+
+@pytest.mark.full
+def test_most_of_ggmls_own_cases_are_supported(backend_tests):
+    verdicts = re.findall(r"(NOT )?SUPPORTED", backend_tests("support"))
+    assert verdicts.count("") >= 0.95 * len(verdicts) > 20_000
+
+
+@pytest.mark.full
+def test_ggmls_own_tests_pass(backend_tests):
+    output = backend_tests("test", "-p", os.environ.get("GGML_CASES", SMALL_CASES))
     # It also ends well if the plug-in does not load, or supports nothing.
     passed, run = map(int, re.search(r"(\d+)/(\d+) tests passed", output).groups())
-    assert passed == run >= 0.95 * (run + output.count("not supported [Nybble0"))
+    assert passed == run > 10_000
