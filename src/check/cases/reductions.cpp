@@ -69,6 +69,12 @@ void add_orders(Cases& cases) {
     cases.add("top_k", what,
               [=](Builder& b) { return Tensors{top_k(odd(b), 7), b.expect(top_k(equal(b), 3), {0, 1, 2})}; });
   }
+  for (const int64_t width : {8, 61, 256}) {
+    cases.add("top_k", fmt::format("many rows of {}, apart and close", width), [=](Builder& b) {
+      return Tensors{top_k(b.input({2500, width}), 8), top_k(b.input({2500, width}, Type::F32, {1, 1.002F}), 3),
+                     top_k(b.input_of({2500, width}, {0, kNan, -0.0F, kInfinity, 1, -kInfinity, -1}), 5)};
+    });
+  }
   cases.add("top_k", "a row that rises", [](Builder& b) { return b.expect(top_k(arange(0, 5000), 2), {4999, 4998}); });
 }
 

@@ -1,10 +1,11 @@
-// argsort and top_k, a row to a thread. Short rows compare all pairs, a few of many are sifted out, and the rest take a
-// radix sort.
+// argsort and top_k, a row to a thread. Short rows compare all pairs, or go through a sorting network side by side. Of
+// long ones, a few of many are sifted out, and the rest take a radix sort.
 #include "graph/ops/sort.h"
 
 #include <numeric>
 
 #include "devices/cpu/lower.h"
+#include "devices/cpu/vector/moves.h"
 #include "devices/cpu/vector/reductions.h"
 
 namespace nybble::cpu {
@@ -82,6 +83,27 @@ void sort_row(const ReductionKernels& loops, const Sort& op, std::span<const flo
   for (int64_t i = 0; i < op.count; ++i) indices[i] = static_cast<int32_t>(ranks[i]);
 }
 
+/// Takes the greatest few of short rows, as far as those come in whole groups. Gives the first row that is left.
+int64_t sort_abreast(const Machine& machine, const Sort& op, const float* x, Range rows, int32_t* indices) {
+  constexpr int kAbreast = ReductionKernels::kAbreast;
+  const auto& loops = kernels<ReductionKernels>(machine.isa);
+  const int width = static_cast<int>(op.x.shape()[-1]);
+  if (!is_short(op) || !op.descending || op.count > ReductionKernels::kFew || width < ReductionKernels::kFew)
+    return rows.first;
+  alignas(64) float turned[ReductionKernels::kShortRow][kAbreast];
+  alignas(64) int32_t found[ReductionKernels::kFew][kAbreast];
+  for (; rows.size() >= kAbreast; rows.first += kAbreast) {
+    kernels<MoveKernels>(machine.isa)
+        .transpose({x + rows.first * width, kAbreast, width, width * int64_t{sizeof(float)}}, turned, sizeof turned[0]);
+    loops.few_down(turned[0], width, found[0]);
+    for (int64_t i = 0, row = rows.first; i < kAbreast; ++i, ++row) {
+      for (int64_t rank = 0; rank < op.count; ++rank) indices[row * op.count + rank] = found[rank][i];
+      if (found[0][i] < 0) loops.sort_short(x + row * width, width, true, indices + row * op.count, op.count);
+    }
+  }
+  return rows.first;
+}
+
 }  // namespace
 
 template <>
@@ -93,10 +115,12 @@ Kernel lower(Machine& machine, const Sort& op, const Step& step) {
     const float* x = memory[op.x].as<float>();
     auto* indices = memory[result].as<int32_t>();
     constexpr int64_t kPasses = 8;  // About what an element costs.
-    machine.for_each(rows, kPasses * width, [&](int64_t row, int thread) {
-      std::byte* own = scratch + (rows < machine.threads() ? row : thread) * bytes;
-      sort_row(kernels<ReductionKernels>(machine.isa), op, std::span(x + row * width, width),
-               std::span(reinterpret_cast<uint64_t*>(own), ranks_needed(op)), indices + row * op.count);
+    machine.for_ranges(rows, kPasses * width, [&](Range some, int thread) {
+      for (int64_t row = sort_abreast(machine, op, x, some, indices); row < some.end; ++row) {
+        std::byte* own = scratch + (rows < machine.threads() ? row : thread) * bytes;
+        sort_row(kernels<ReductionKernels>(machine.isa), op, std::span(x + row * width, width),
+                 std::span(reinterpret_cast<uint64_t*>(own), ranks_needed(op)), indices + row * op.count);
+      }
     });
   };
   return {launch, std::min<int64_t>(rows, machine.threads()) * bytes};

@@ -163,6 +163,68 @@ void sort_short(const float* x, int count, bool descending, int32_t* indices, in
   std::copy_n(order, wanted, indices);
 }
 
+constexpr int kFew = ReductionKernels::kFew;
+
+/// Puts two vectors in falling order, lane by lane.
+HWY_INLINE void exchange(Ints& first, Ints& second) {
+  const Ints lesser = hn::Min(first, second);
+  first = hn::Max(first, second);
+  second = lesser;
+}
+
+/// Sorts each group of `size` vectors whose halves fall and then rise, or the other way round.
+template <int size>
+HWY_INLINE void merge_bitonic(Ints (&keys)[kFew]) {
+  if constexpr (size > 1) {
+    NYBBLE_EACH(i, kFew) {
+      if ((i & size / 2) == 0) exchange(keys[i], keys[i + size / 2]);
+    }
+    merge_bitonic<size / 2>(keys);
+  }
+}
+
+template <int size = kFew>
+HWY_INLINE void sort_groups(Ints (&keys)[kFew]) {
+  if constexpr (size > 1) {
+    sort_groups<size / 2>(keys);
+    NYBBLE_EACH(i, kFew) {
+      if ((i & size / 2) == 0) exchange(keys[i], keys[i ^ (size - 1)]);
+    }
+    merge_bitonic<size / 2>(keys);
+  }
+}
+
+// A lane is a row, so there are no shuffles and no branches. Each index takes the place of its key's last bits.
+void few_down(const float* x, int count, int32_t* indices) {
+  constexpr int kAbreast = ReductionKernels::kAbreast;
+  const Ints index_bits = hn::Set(kI32, ReductionKernels::kShortRow - 1);
+  const Ints nothing = hn::Set(kI32, INT32_MIN);
+  for (int row = 0; row < kAbreast; row += kLanes) {
+    Ints best[kFew];
+    Ints runner_up = nothing;
+    NYBBLE_EACH(i, kFew) best[i] = nothing;
+    for (int first = 0; first < count; first += kFew) {
+      Ints next[kFew];
+      NYBBLE_EACH(i, kFew) {
+        const int index = first + i;
+        next[i] = index < count ? hn::OrAnd(hn::Set(kI32, index), signed_keys(load(x + index * kAbreast + row)),
+                                            hn::Not(index_bits))
+                                : nothing;
+      }
+      sort_groups(next);
+      NYBBLE_EACH(i, kFew) {
+        exchange(best[i], next[kFew - 1 - i]);
+        runner_up = hn::Max(runner_up, next[kFew - 1 - i]);
+      }
+      merge_bitonic<kFew>(best);
+    }
+    auto is_close = (best[kFew - 1] | index_bits) == (runner_up | index_bits);
+    NYBBLE_EACH(i, kFew - 1) is_close = hn::Or(is_close, (best[i] | index_bits) == (best[i + 1] | index_bits));
+    NYBBLE_EACH(i, kFew)
+      hn::StoreU((best[i] & index_bits) | hn::VecFromMask(kI32, is_close), kI32, indices + i * kAbreast + row);
+  }
+}
+
 void softmax(const ReductionKernels::Scores& scores, const float* x, float* work, float* y, int64_t count) {
   const bool streams = work != y;
   const ReductionKernels::Scores given = scores;
@@ -196,8 +258,8 @@ void softmax(const ReductionKernels::Scores& scores, const float* x, float* work
       count, [&](int64_t i, auto lanes) NYBBLE_INLINE { put(lanes, lanes.load(work + i) * factor, y + i, streams); });
 }
 
-constexpr ReductionKernels kKernels{count_equal, running_sums, running_sums_of_rows, greatest,
-                                    first_above, argmax_down,  sort_short,           softmax};
+constexpr ReductionKernels kKernels{
+    count_equal, running_sums, running_sums_of_rows, greatest, first_above, argmax_down, sort_short, few_down, softmax};
 
 }  // namespace
 }  // namespace nybble::cpu::HWY_NAMESPACE

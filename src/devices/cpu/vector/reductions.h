@@ -29,6 +29,11 @@ struct ReductionKernels {
   void (*sort_short)(const float* x, int count, bool descending, int32_t* indices, int wanted);
   /// Comparing every pair takes no branches, and wins up to here.
   static constexpr int kShortRow = 256;
+  /// The same for the kFew greatest of kAbreast short rows, which `x` holds as its columns, as `indices` will. Where a
+  /// row's values are too close for this to tell their order, its indices are -1.
+  void (*few_down)(const float* x, int count, int32_t* indices);
+  static constexpr int kFew = 8;
+  static constexpr int kAbreast = 16;
 
   struct Scores {
     float scale;
