@@ -35,7 +35,7 @@ test: setup-test test-native
 	build/venv/bin/python -m pytest -m "not full and not plugin"
 
 test-plugin: setup-host plugin
-	cmake --build --preset release -j $(JOBS) --target nybble
+	cmake --build --preset release -j $(JOBS) --target nybble idle_module
 	LLAMA_CPP_BIN="$${LLAMA_CPP_BIN:-$$PWD/build/host/bin}" build/venv/bin/python -m pytest -m "plugin and not full"
 
 test-full: setup-full plugin test-native
