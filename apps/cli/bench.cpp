@@ -94,7 +94,9 @@ class Bench {
     while (sequences_.size() < count) sequences_.push_back(model_.start());
     for (Sequence& sequence : sequences_) {
       sequence.truncate(depth);
+      sequence.truncate(sequence.cached());
       if (sequence.size() < depth) model_.feed(sequence, random_tokens(depth - sequence.size()));
+      sequence.mark();
     }
   }
 

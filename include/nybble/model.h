@@ -16,6 +16,7 @@ namespace nybble {
 
 class Engine;
 struct Checkpoint;
+struct Holding;
 
 /// How the cache holds keys and values: F16, F32, BF16, Q8_0 or Q4_0.
 struct CacheTypes {
@@ -46,6 +47,7 @@ struct ModelInfo {
   int context = 0;
   int step_tokens = 0;
   int logit_rows = 0;  ///< A step may ask for this many rows of logits without taking more memory.
+  int embedding = 0;   ///< The length of an encoder's vectors, which stand in for its logits. Zero for other models.
 };
 
 /// Bytes on the device.
@@ -64,7 +66,7 @@ struct Logits {
   std::span<const float> operator[](size_t row) const { return values.subspan(row * vocabulary, vocabulary); }
 };
 
-/// The tokens that a model has read, and their pages of its cache, which go back when the sequence is destroyed.
+/// The tokens that a model has read, and their share of its cache, which goes back when the sequence is destroyed.
 class Sequence {
  public:
   Sequence(Sequence&& other) noexcept;
@@ -76,14 +78,20 @@ class Sequence {
   /// Forgets all but the first `size` tokens.
   void truncate(size_t size);
 
+  /// How many of the tokens the cache holds. Windows and recurrent states cannot go back at will, so after `truncate`
+  /// it may be only those up to the mark, or none. The next step then reads the others again.
+  size_t cached() const;
+  /// Keeps what it takes to come back to this point, in place of any earlier mark.
+  void mark();
+
  private:
   friend class Engine;
   friend class Model;
-  explicit Sequence(std::shared_ptr<Engine> engine) : engine_(std::move(engine)) {}
+  explicit Sequence(std::shared_ptr<Engine> engine);
 
   std::shared_ptr<Engine> engine_;
   std::vector<Token> tokens_;
-  std::vector<int32_t> pages_;
+  std::unique_ptr<Holding> holding_;
 };
 
 /// One sequence's part of a step.

@@ -6,11 +6,15 @@
 
 namespace nybble {
 
+// Products stop gaining speed at about these sizes, while the workspace keeps growing.
+inline constexpr int kGpuStepTokens = 2048;
+inline constexpr int kCpuStepTokens = 512;
+
 struct Capacity {
   int step_tokens = 0;
   int logit_rows = 0;
   int context = 0;
-  int64_t pages = 0;
+  CacheSize cache;
   std::shared_ptr<Workspace> workspace;  ///< Already large enough for the largest step.
 };
 
@@ -18,9 +22,7 @@ struct Capacity {
 void check_options(const ModelOptions& options, const Dimensions& size);
 
 /// Defaults shrink to fit, with a note. A size that was asked for is an error if it does not fit.
-Capacity fit_capacity(const Device& device, const Architecture& architecture, const ModelOptions& options);
-
-std::vector<LayerCache> allocate_cache(const Device& device, const Dimensions& size, const CacheTypes& types,
-                                       int64_t pages);
+Capacity fit_capacity(const Device& device, const Architecture& architecture, const CacheLayout& layout,
+                      const ModelOptions& options);
 
 }  // namespace nybble

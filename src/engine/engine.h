@@ -2,9 +2,9 @@
 
 #include <optional>
 
+#include "engine/cache_ledger.h"
 #include "engine/checkpoint/checkpoint.h"
 #include "engine/model_text.h"
-#include "engine/page_pool.h"
 #include "engine/step_plans.h"
 #include "nybble/model.h"
 
@@ -19,26 +19,32 @@ class Engine {
   MemoryUse memory() const;
   ModelText& text() { return text_; }
   StepPlans& plans() { return *plans_; }
-  const PagePool& pages() const { return pages_; }
+  CacheLedger& ledger() { return ledger_; }
+  const CacheLayout& layout() const { return *layout_; }
+  Pooling pooling() const { return architecture_->pooling(); }
 
   /// Throws, with both numbers, if a sequence of this length would not fit the context.
   void require_fits(size_t tokens) const;
   Logits step(std::span<const Extension> extensions);
-  /// Gives back the pages that a sequence's tokens do not need.
-  void trim(Sequence& sequence);
 
  private:
   void check(std::span<const Extension> extensions) const;
-  int64_t reserve_pages(std::span<const Extension> extensions);
-  StepShape lay_out(std::span<const Extension> extensions, int64_t table_width);
+  void catch_up(Sequence& sequence);
+  std::span<const float> run(std::span<const Extension> extensions);
+  void lay_out(std::span<const Extension> extensions);
+  void add_sequence(const Extension& extension, const Growth& growth);
 
   Device device_;
   std::unique_ptr<Architecture> architecture_;
   ModelText text_;
   ModelInfo info_;
   MemoryUse memory_;
-  PagePool pages_;
+  std::optional<CacheLayout> layout_;
+  CacheLedger ledger_;
   std::optional<StepPlans> plans_;
+  // These describe the current step, and keep their memory for the next.
+  std::vector<Growth> growths_;
+  StepShape shape_;
   StepData data_;
 };
 

@@ -11,6 +11,10 @@
 namespace nybble {
 namespace {
 
+// More than any chat template takes to open a reply.
+constexpr size_t kOpeningTokens = 16;
+static_assert(kOpeningTokens <= kWindowSlack);
+
 /// One reply in the making.
 class Generation {
  public:
@@ -22,6 +26,7 @@ class Generation {
         sampler_(options.sampling),
         detokenizer_(tokenizer_, starts_text),
         stops_(options.stop) {
+    require(model.info().embedding == 0, "{} is an encoder, which gives embeddings and no text", model.info().name);
     require(options.max_tokens.value_or(0) >= 0, "the most tokens to generate must not be negative");
   }
 
@@ -41,18 +46,30 @@ class Generation {
     model_.engine().require_fits(prompt.size());
     // The last token is computed even if it is cached, because its logits are not.
     const std::span<const Token> known = sequence_.tokens();
-    reply_.reused_tokens = std::ranges::mismatch(known, prompt.first(prompt.size() - 1)).in1 - known.begin();
-    sequence_.truncate(reply_.reused_tokens);
+    sequence_.truncate(std::ranges::mismatch(known, prompt.first(prompt.size() - 1)).in1 - known.begin());
+    sequence_.truncate(sequence_.cached());
+    reply_.reused_tokens = std::ssize(sequence_);
+    const size_t mark = place_of_mark(prompt.size());
 
     const Stopwatch stopwatch;
     while (sequence_.size() < prompt.size()) {
       if (is_cancelled()) return false;
       const std::span<const Token> rest = prompt.subspan(sequence_.size());
-      const size_t count = std::min<size_t>(rest.size(), model_.info().step_tokens);
+      if (sequence_.size() == mark) sequence_.mark();
+      const size_t most = sequence_.size() < mark ? mark - sequence_.size() : rest.size();
+      const size_t count = std::min<size_t>(most, model_.info().step_tokens);
       logits_ = model_.step({{sequence_, rest.first(count), count == rest.size() ? 1U : 0U}}).values;
       reply_.prefill = {std::ssize(sequence_) - reply_.reused_tokens, stopwatch.seconds()};
     }
+    if (sequence_.size() == mark) sequence_.mark();
     return true;
+  }
+
+  /// The next prompt may part from this one just before its end, since templates rewrite the last reply and its
+  /// opening. A window can go back that far from a mark at the end, but a state cannot.
+  size_t place_of_mark(size_t prompt_size) const {
+    if (!model_.engine().layout().has_states()) return prompt_size;
+    return prompt_size - std::min(prompt_size, kOpeningTokens);
   }
 
   Ending write() {

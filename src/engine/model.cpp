@@ -7,13 +7,16 @@
 
 namespace nybble {
 
+Sequence::Sequence(std::shared_ptr<Engine> engine)
+    : engine_(std::move(engine)), holding_(std::make_unique<Holding>()) {}
+
 Sequence::Sequence(Sequence&& other) noexcept = default;
 
 Sequence& Sequence::operator=(Sequence&& other) noexcept {
   Sequence taken(std::move(other));
   std::swap(engine_, taken.engine_);
   std::swap(tokens_, taken.tokens_);
-  std::swap(pages_, taken.pages_);
+  std::swap(holding_, taken.holding_);
   return *this;
 }
 
@@ -21,7 +24,13 @@ Sequence::~Sequence() { truncate(0); }
 
 void Sequence::truncate(size_t size) {
   tokens_.resize(std::min(size, tokens_.size()));
-  if (engine_) engine_->trim(*this);
+  if (engine_) engine_->ledger().rewind(*holding_, std::ssize(tokens_));
+}
+
+size_t Sequence::cached() const { return holding_ ? holding_->size : 0; }
+
+void Sequence::mark() {
+  if (engine_) engine_->ledger().mark(*holding_);
 }
 
 Model::Model(const std::string& name, const ModelOptions& options)

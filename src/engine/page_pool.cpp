@@ -1,6 +1,7 @@
 #include "engine/page_pool.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace nybble {
 
@@ -14,10 +15,13 @@ void PagePool::grow(std::vector<int32_t>& pages, int64_t count) {
 }
 
 void PagePool::shrink(std::vector<int32_t>& pages, int64_t count) {
-  for (; std::ssize(pages) > count; pages.pop_back()) {
-    is_free_[pages.back()] = true;
-    ++free_;
-  }
+  for (; std::ssize(pages) > count; pages.pop_back()) take_back(pages.back());
+}
+
+void PagePool::take_back(int32_t& page) {
+  if (page == kGone) return;
+  is_free_[std::exchange(page, kGone)] = true;
+  ++free_;
 }
 
 // Starts halfway along the longest gap, so that the sequence just before it has room to grow too.

@@ -4,14 +4,10 @@
 #include <memory>
 #include <vector>
 
-#include "base/arithmetic.h"
-#include "models/architecture.h"
+#include "engine/cache_layout.h"
 #include "nybble/plan.h"
 
 namespace nybble {
-
-inline constexpr int kPageSize = 64;
-constexpr int64_t pages_for(int64_t tokens) { return ceil_div(tokens, kPageSize); }
 
 /// What a plan is compiled for. Everything else about a step is data.
 struct StepShape {
@@ -19,18 +15,28 @@ struct StepShape {
   int64_t sequences = 0;
   int64_t logit_rows = 0;
   int64_t table_width = 0;  ///< The most pages that a sequence has.
+  int64_t context = 0;
+  std::vector<Run> runs;  ///< Only for a model with states.
 
   bool operator==(const StepShape&) const = default;
 };
 
 /// The contents of a Batch.
 struct StepData {
+  struct Places {
+    std::vector<int32_t> slots;
+    std::vector<int32_t> pages;
+  };
+
   std::vector<int32_t> tokens;
   std::vector<int32_t> positions;
-  std::vector<int32_t> slots;
+  std::vector<int32_t> last_seen;
   std::vector<int32_t> sequences;
-  std::vector<int32_t> pages;
   std::vector<int32_t> wanted;
+  Places whole;
+  Places windowed;
+  std::vector<int32_t> old_states;
+  std::vector<int32_t> new_states;
 
   /// Keeps the memory, so that later steps allocate nothing.
   void clear();

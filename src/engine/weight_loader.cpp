@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
+#include "engine/checkpoint/rearranged.h"
 #include "engine/checkpoint/tensor_reader.h"
 
 namespace nybble {
@@ -42,24 +42,19 @@ int64_t WeightLoader::rows_of(const std::string& name) const {
   return shape.rows();
 }
 
-std::vector<Tensor> WeightLoader::matrices(const std::string& name, std::span<const int64_t> rows, int64_t columns) {
-  const int64_t all_rows = std::reduce(rows.begin(), rows.end());
-  const auto shape = with_context(checkpoint_.describe(name), [&] { return Shape{all_rows, columns}; });
-  const CheckpointTensor& tensor = use(name, shape);
+std::vector<Tensor> WeightLoader::parts(const std::string& name, const std::vector<Shape>& shapes, int64_t rounds) {
+  const CheckpointTensor& tensor = use(name, stacked_shape(shapes));
+  const int64_t round = tensor.shape.rows() / rounds;
   std::vector<Tensor> parts;
-  int64_t first_row = 0;
-  for (const int64_t count : rows) {
-    parts.push_back(device_.weight({count, columns}, tensor.type));
-    pending_.push_back({&tensor, first_row, parts.back()});
-    first_row += count;
+  int64_t first = 0;
+  for (const Shape& shape : shapes) {
+    const int64_t turn = shape.rows() / rounds;
+    const auto source_row = [=](int64_t row) { return row / turn * round + first + row % turn; };
+    parts.push_back(device_.weight(shape, tensor.type));
+    pending_.push_back({shapes.size() == 1 ? tensor : with_rows(tensor, shape, source_row), parts.back()});
+    first += turn;
   }
   return parts;
-}
-
-Tensor WeightLoader::weight(const std::string& name, const Shape& shape) {
-  const CheckpointTensor& tensor = use(name, shape);
-  pending_.push_back({&tensor, 0, device_.weight(shape, tensor.type)});
-  return pending_.back().weight;
 }
 
 std::vector<float> WeightLoader::values(const std::string& name, const Shape& shape) {
@@ -70,7 +65,13 @@ std::vector<float> WeightLoader::values(const std::string& name, const Shape& sh
   return values;
 }
 
-Tensor WeightLoader::constant(std::span<const float> values) { return device_.array({std::ssize(values)}, values); }
+Tensor WeightLoader::constant(const Shape& shape, std::span<const float> values) {
+  return device_.array(shape, values);
+}
+
+void WeightLoader::ignore(const std::string& prefix) {
+  std::erase_if(unused_, [&](std::string_view name) { return name.starts_with(prefix); });
+}
 
 void WeightLoader::fill(int threads, const Progress& progress) const {
   if (!unused_.empty()) {
@@ -81,7 +82,7 @@ void WeightLoader::fill(int threads, const Progress& progress) const {
   for (const Pending& part : pending_) total += byte_size(part.weight.type(), part.weight.shape().elements());
   TensorReader reader(checkpoint_, threads, {"Loading", total, progress});
   for (const Pending& part : pending_) {
-    reader.read(*part.source, part.first_row, part.weight.shape().rows(),
+    reader.read(part.source,
                 [&](int64_t row, std::span<const std::byte> piece) { device_.write(part.weight, piece, row); });
   }
 }

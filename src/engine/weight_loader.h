@@ -17,18 +17,17 @@ class WeightLoader : public Weights {
 
   bool has(const std::string& name) const override { return by_name_.contains(name); }
   int64_t rows_of(const std::string& name) const override;
-  std::vector<Tensor> matrices(const std::string& name, std::span<const int64_t> rows, int64_t columns) override;
-  Tensor weight(const std::string& name, const Shape& shape) override;
+  std::vector<Tensor> parts(const std::string& name, const std::vector<Shape>& shapes, int64_t rounds) override;
   std::vector<float> values(const std::string& name, const Shape& shape) override;
-  Tensor constant(std::span<const float> values) override;
+  Tensor constant(const Shape& shape, std::span<const float> values) override;
+  void ignore(const std::string& prefix) override;
 
   /// Streams the matrices in. Throws first if the model left a tensor unused, since it would then compute wrongly.
   void fill(int threads, const Progress& progress) const;
 
  private:
   struct Pending {
-    const CheckpointTensor* source;
-    int64_t first_row;
+    CheckpointTensor source;
     Tensor weight;
   };
 

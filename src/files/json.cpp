@@ -19,6 +19,18 @@ void check_nesting(const nlohmann::json& value, int depth) {
   for (const nlohmann::json& child : value) check_nesting(child, depth + 1);
 }
 
+/// Python writes an infinite number as a word, which is not JSON.
+std::string without_infinities(std::string text) {
+  constexpr std::string_view kWord = "Infinity";
+  if (text.find(kWord) == std::string::npos) return text;
+  bool is_quoted = false;
+  for (size_t at = 0; at < text.size(); at += is_quoted && text[at] == '\\' ? 2 : 1) {
+    if (text[at] == '"') is_quoted = !is_quoted;
+    if (!is_quoted && text.compare(at, kWord.size(), kWord) == 0) text.replace(at, kWord.size(), "1.00e308");
+  }
+  return text;
+}
+
 }  // namespace
 
 nlohmann::json parse_json(std::string_view text) {
@@ -37,7 +49,7 @@ nlohmann::json read_json(const std::filesystem::path& path) {
   return with_context(path.native(), [&] {
     if (text.empty() || text.starts_with("version ") || text.starts_with('<')) fail_wrong_file(text, "JSON");
     require(!text.starts_with("\xff\xfe") && !text.starts_with("\xfe\xff"), "this is UTF-16 text; save it as UTF-8");
-    return parse_json(text);
+    return parse_json(without_infinities(text));
   });
 }
 

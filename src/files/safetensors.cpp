@@ -112,6 +112,8 @@ void SafetensorsFile::read_shard(const std::filesystem::path& path) {
     require(tensor.contains("dtype") && tensor["dtype"].is_string(), "it has no 'dtype'");
     const auto& dtype = tensor["dtype"].get_ref<const std::string&>();
     const auto* type = std::ranges::find(kPlainTypes, dtype, [](Type plain) { return nybble::name(plain); });
+    if (dtype == "U8" && sizes.size() <= kMaxRank && Shape(sizes).elements() == std::ssize(bytes))
+      packed_.push_back({name, Type::I8, Shape(sizes), bytes});
     if (type == kPlainTypes.end()) return add_unreadable(name, fmt::format("Nybble does not read {} tensors", dtype));
     if (sizes.size() > kMaxRank) return add_unreadable(name, fmt::format("it has more than {} dimensions", kMaxRank));
     const Shape shape(sizes);

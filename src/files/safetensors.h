@@ -19,8 +19,13 @@ class SafetensorsFile : public TensorFile {
   /// `path` is a .safetensors file, the .json index of a sharded set, or a model's folder that holds either.
   explicit SafetensorsFile(const std::filesystem::path& path);
 
+  /// The U8 tensors, as if they were I8, for those who know what is packed in them.
+  std::span<const TensorEntry> packed_tensors() const { return packed_; }
+
  private:
   void read_shard(const std::filesystem::path& path);
+
+  std::vector<TensorEntry> packed_;
 };
 
 /// Whether `path` is one of the three things that SafetensorsFile takes, going by its name.

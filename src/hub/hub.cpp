@@ -19,6 +19,8 @@ namespace fs = std::filesystem;
 constexpr std::array kCompanions = {"config.json",           "generation_config.json",  "chat_template.jinja",
                                     "chat_template.json",    "special_tokens_map.json", "added_tokens.json",
                                     "tokenizer_config.json", "tokenizer.model",         "tokenizer.json"};
+// Where sentence-transformers says how an encoder's vectors are pooled.
+constexpr const char* kPoolingFile = "1_Pooling/config.json";
 // The older form of tokenizer.json.
 constexpr std::array kVocabularyFiles = {"vocab.json", "merges.txt"};
 // Smaller files come and go too fast to be worth a note.
@@ -48,6 +50,7 @@ fs::path gather(const ModelId& id, const Listing& files, bool tokenizer_only, co
   std::ranges::for_each(kCompanions, obtain_if_listed);
   if (!files.contains("tokenizer.json")) std::ranges::for_each(kVocabularyFiles, obtain_if_listed);
   if (tokenizer_only) return snapshot;
+  obtain_if_listed(kPoolingFile);
   if (files.contains(kSafetensorsName)) {
     obtain(std::string(kSafetensorsName));
   } else {

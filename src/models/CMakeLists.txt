@@ -1,2 +1,3 @@
-add_library(nybble_models STATIC architecture.cpp blocks.cpp dimensions.cpp gpt2.cpp llama.cpp rope_scaling.cpp settings.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(nybble_models STATIC ${sources})
 target_link_libraries(nybble_models PUBLIC nybble_files)

@@ -12,10 +12,22 @@ struct Entry {
   std::unique_ptr<Architecture> (*load)(const Settings&, Weights&);
 };
 
-constexpr std::array kArchitectures = {
-    Entry{"gpt2", load_gpt2},   Entry{"llama", load_llama},    Entry{"qwen2", load_qwen2},
-    Entry{"qwen3", load_qwen3}, Entry{"qwen3moe", load_qwen3},
-};
+// Phi-3 is Qwen2 with stacked matrices.
+constexpr auto kArchitectures = std::to_array<Entry>({
+    {"bert", load_bert},
+    {"gemma3", load_gemma3},
+    {"gemma4", load_gemma4},
+    {"gpt-oss", load_gpt_oss},
+    {"gpt2", load_gpt2},
+    {"llama", load_llama},
+    {"mamba2", load_mamba2},
+    {"phi3", load_qwen2},
+    {"qwen2", load_qwen2},
+    {"qwen3", load_qwen3},
+    {"qwen35", load_qwen35},
+    {"qwen35moe", load_qwen35},
+    {"qwen3moe", load_qwen3},
+});
 
 }  // namespace
 

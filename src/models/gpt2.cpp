@@ -6,22 +6,20 @@ namespace {
 
 class Gpt2 : public Architecture {
  public:
-  Gpt2(const Settings& settings, Weights& weights) : size_(read_dimensions(settings, weights)) {
+  Gpt2(const Settings& settings, Weights& weights) : Architecture(read_dimensions(settings, weights)) {
     size_.context_is_limit = true;
-    const float epsilon = settings.positive("attention.layer_norm_epsilon");
     embeddings_ = Embeddings::load(weights, size_);
-    positions_ = weights.matrix("position_embd.weight", size_.context, size_.width);
+    positions_ = weights.weight("position_embd.weight", {size_.context, size_.width});
     for (int64_t i = 0; i < size_.layers; ++i) {
       const std::string prefix = layer_prefix(i);
-      layers_.push_back({LayerNorm::load(weights, prefix + "attn_norm", size_.width, epsilon),
-                         SelfAttention::load(weights, prefix, size_),
-                         LayerNorm::load(weights, prefix + "ffn_norm", size_.width, epsilon),
-                         FeedForward::load(weights, prefix, size_)});
+      layers_.push_back(
+          {LayerNorm::load(weights, prefix + "attn_norm", size_), SelfAttention::load(weights, prefix, size_),
+           LayerNorm::load(weights, prefix + "ffn_norm", size_), FeedForward::load(weights, prefix, size_, gelu)});
     }
-    output_norm_ = LayerNorm::load(weights, "output_norm", size_.width, epsilon);
+    output_norm_ = LayerNorm::load(weights, "output_norm", size_);
   }
 
-  const Dimensions& dimensions() const override { return size_; }
+  std::vector<CacheNeed> needs() const override { return attention_needs(layers_); }
 
   Tensor logits(const Batch& batch, std::span<LayerCache> cache) const override {
     Tensor x = get_rows(embeddings_.table, batch.tokens) + get_rows(positions_, batch.positions);
@@ -42,11 +40,10 @@ class Gpt2 : public Architecture {
     FeedForward feed_forward;
   };
 
-  Dimensions size_;
   Embeddings embeddings_;
   Tensor positions_;
   std::vector<Layer> layers_;
-  LayerNorm output_norm_{};
+  LayerNorm output_norm_;
 };
 
 }  // namespace

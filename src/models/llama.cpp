@@ -1,6 +1,4 @@
-// Llama 2 and 3, and those that differ from them only in details: Mistral, Mixtral, SmolLM, Qwen2 and Qwen3.
-#include <functional>
-
+// Llama 2 and 3, and those that differ from them only in details: Mistral, Mixtral, SmolLM, Phi-3, Qwen2 and Qwen3.
 #include "models/blocks.h"
 #include "models/rope_scaling.h"
 
@@ -9,29 +7,26 @@ namespace {
 
 class Llama : public Architecture {
  public:
-  Llama(const Settings& settings, Weights& weights, Pairing pairing, bool has_head_norms)
-      : size_(read_dimensions(settings, weights)) {
-    const float epsilon = settings.positive("attention.layer_norm_rms_epsilon");
-    const char* window_key = "attention.sliding_window";
-    const int64_t window = settings.get<int64_t>(window_key, 0) == 0 ? 0 : settings.count(window_key);
-    const AttentionStyle style{window, pairing, has_head_norms ? epsilon : 0};
+  Llama(const Settings& settings, Weights& weights, AttentionStyle style)
+      : Architecture(read_dimensions(settings, weights)) {
+    style.window = settings.count_or_zero("attention.sliding_window");
     embeddings_ = Embeddings::load(weights, size_);
     for (int64_t i = 0; i < size_.layers; ++i) {
       const std::string prefix = layer_prefix(i);
-      layers_.push_back({RmsNorm::load(weights, prefix + "attn_norm", size_.width, epsilon),
+      layers_.push_back({RmsNorm::load(weights, prefix + "attn_norm", size_),
                          SelfAttention::load(weights, prefix, size_, style),
-                         RmsNorm::load(weights, prefix + "ffn_norm", size_.width, epsilon),
-                         size_.experts > 0 ? Block(MixtureOfExperts::load(weights, prefix, size_))
-                                           : Block(GatedFeedForward::load(weights, prefix, size_))});
+                         RmsNorm::load(weights, prefix + "ffn_norm", size_),
+                         size_.experts > 0 ? TokenWise(MixtureOfExperts::load(weights, prefix, size_))
+                                           : TokenWise(GatedFeedForward::load(weights, prefix, size_))});
     }
-    output_norm_ = RmsNorm::load(weights, "output_norm", size_.width, epsilon);
+    output_norm_ = RmsNorm::load(weights, "output_norm", size_);
     rope_ = RopeFrequencies::load(settings, weights, size_);
   }
 
-  const Dimensions& dimensions() const override { return size_; }
+  std::vector<CacheNeed> needs() const override { return attention_needs(layers_); }
 
   Tensor logits(const Batch& batch, std::span<LayerCache> cache) const override {
-    const Rotation angles = rope_.at(batch.positions);
+    const Rotation angles = rope_.at(batch);
     Tensor x = get_rows(embeddings_.table, batch.tokens);
     for (size_t i = 0; i < layers_.size(); ++i) {
       const Layer& layer = layers_[i];
@@ -43,34 +38,31 @@ class Llama : public Architecture {
   }
 
  private:
-  using Block = std::function<Tensor(const Tensor&)>;
-
   struct Layer {
     RmsNorm attention_norm;
     SelfAttention attention;
     RmsNorm feed_forward_norm;
-    Block feed_forward;
+    TokenWise feed_forward;
   };
 
-  Dimensions size_;
   Embeddings embeddings_;
   std::vector<Layer> layers_;
-  RmsNorm output_norm_{};
-  RopeFrequencies rope_{};
+  RmsNorm output_norm_;
+  RopeFrequencies rope_;
 };
 
 }  // namespace
 
 std::unique_ptr<Architecture> load_llama(const Settings& settings, Weights& weights) {
-  return std::make_unique<Llama>(settings, weights, Pairing::kAdjacent, /*has_head_norms=*/false);
+  return std::make_unique<Llama>(settings, weights, AttentionStyle{});
 }
 
 std::unique_ptr<Architecture> load_qwen2(const Settings& settings, Weights& weights) {
-  return std::make_unique<Llama>(settings, weights, Pairing::kHalves, /*has_head_norms=*/false);
+  return std::make_unique<Llama>(settings, weights, AttentionStyle{.pairing = Pairing::kHalves});
 }
 
 std::unique_ptr<Architecture> load_qwen3(const Settings& settings, Weights& weights) {
-  return std::make_unique<Llama>(settings, weights, Pairing::kHalves, /*has_head_norms=*/true);
+  return std::make_unique<Llama>(settings, weights, AttentionStyle{.pairing = Pairing::kHalves, .norms_heads = true});
 }
 
 }  // namespace nybble

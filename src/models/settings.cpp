@@ -16,7 +16,27 @@ std::vector<std::string> Settings::keys(std::string_view prefix) const {
 }
 
 int64_t Settings::count(std::string_view key, std::optional<int64_t> fallback) const {
-  const int64_t value = fallback ? get(key, *fallback) : metadata_.get<int64_t>(full(key));
+  return checked_count(key, fallback ? get(key, *fallback) : metadata_.get<int64_t>(full(key)));
+}
+
+template <class T>
+std::optional<T> Settings::entry_for(int64_t layer, std::string_view key) const {
+  if (!has(key) || metadata_.at(full(key)).type() != GgufType::kArray) return std::nullopt;
+  const auto entries = metadata_.get<std::vector<T>>(full(key));
+  check(layer < std::ssize(entries), key, fmt::format("has no entry for layer {}", layer));
+  return T{entries[layer]};
+}
+
+int64_t Settings::count_for(int64_t layer, std::string_view key, std::optional<int64_t> fallback) const {
+  const std::optional<int64_t> entry = entry_for<int64_t>(layer, key);
+  return entry ? checked_count(key, *entry) : count(key, fallback);
+}
+
+std::optional<bool> Settings::flag_for(int64_t layer, std::string_view key) const {
+  return entry_for<bool>(layer, key);
+}
+
+int64_t Settings::checked_count(std::string_view key, int64_t value) const {
   check(value >= 1 && value <= kMaxCount, key, fmt::format("is {}, but must be from 1 to {}", value, kMaxCount));
   return value;
 }

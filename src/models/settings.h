@@ -25,6 +25,12 @@ class Settings {
 
   /// A whole number from 1 to kMaxCount.
   int64_t count(std::string_view key, std::optional<int64_t> fallback = {}) const;
+  /// The same, but zero if the key is absent or zero.
+  int64_t count_or_zero(std::string_view key) const { return get<int64_t>(key, 0) == 0 ? 0 : count(key); }
+  /// A count that is given for all layers, or as a list with one for each.
+  int64_t count_for(int64_t layer, std::string_view key, std::optional<int64_t> fallback = {}) const;
+  /// A layer's entry in a list of flags. Nothing if the key is not a list.
+  std::optional<bool> flag_for(int64_t layer, std::string_view key) const;
   /// A finite number above zero.
   float positive(std::string_view key, std::optional<float> fallback = {}) const;
   template <class T>
@@ -36,6 +42,9 @@ class Settings {
   void check(bool condition, std::string_view key, std::string_view problem) const;
 
  private:
+  int64_t checked_count(std::string_view key, int64_t value) const;
+  template <class T>
+  std::optional<T> entry_for(int64_t layer, std::string_view key) const;
   std::string full(std::string_view key) const { return architecture_ + '.' + std::string(key); }
 
   const GgufMetadata& metadata_;

@@ -16,19 +16,27 @@ class Weights {
 
   virtual bool has(const std::string& name) const = 0;
   virtual int64_t rows_of(const std::string& name) const = 0;
-  /// One stored matrix as several weights, each with the next so many of its rows.
-  virtual std::vector<Tensor> matrices(const std::string& name, std::span<const int64_t> rows, int64_t columns) = 0;
-  /// One weight, such as a matrix for each expert.
-  virtual Tensor weight(const std::string& name, const Shape& shape) = 0;
+  /// One stored tensor as weights of these shapes, which differ only in their rows. The stored rows are those of each
+  /// weight in turn, and there are so many `rounds` of that.
+  virtual std::vector<Tensor> parts(const std::string& name, const std::vector<Shape>& shapes, int64_t rounds) = 0;
   /// A small stored tensor, on the host.
   virtual std::vector<float> values(const std::string& name, const Shape& shape) = 0;
-  /// Puts a vector on the device.
-  virtual Tensor constant(std::span<const float> values) = 0;
+  /// Puts F32 values on the device.
+  virtual Tensor constant(const Shape& shape, std::span<const float> values) = 0;
+  /// Allows the tensors whose names begin so to stay unused.
+  virtual void ignore(const std::string& prefix) = 0;
 
-  Tensor matrix(const std::string& name, int64_t rows, int64_t columns) {
-    return matrices(name, std::span(&rows, 1), columns)[0];
-  }
-  Tensor vector(const std::string& name, int64_t size) { return constant(values(name, {size})); }
+  /// For products and `get_rows`, in whatever format it is stored.
+  Tensor weight(const std::string& name, const Shape& shape) { return parts(name, {shape}, 1)[0]; }
+  /// For any operation, in F32.
+  Tensor array(const std::string& name, const Shape& shape) { return constant(shape, values(name, shape)); }
 };
+
+/// The shape of the tensor that `Weights::parts` cuts up.
+inline Shape stacked_shape(const std::vector<Shape>& parts) {
+  int64_t rows = 0;
+  for (const Shape& part : parts) rows += part[-2];
+  return parts.front().with(-2, rows);
+}
 
 }  // namespace nybble

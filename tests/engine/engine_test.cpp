@@ -9,32 +9,16 @@ namespace {
 using testing::AllOf;
 using testing::ElementsAre;
 using testing::HasSubstr;
-using Floats = std::vector<float>;
-
-void append(Floats& all, std::span<const float> more) { all.insert(all.end(), more.begin(), more.end()); }
-Floats copied(std::span<const float> values) { return {values.begin(), values.end()}; }
-
-Floats all_logits(const Model& model, std::span<const Token> tokens, size_t step) {
-  Sequence sequence = model.start();
-  Floats all;
-  for (size_t first = 0; first < tokens.size(); first += step) {
-    const size_t count = std::min(step, tokens.size() - first);
-    append(all, model.step({{sequence, tokens.subspan(first, count), count}}).values);
-  }
-  return all;
-}
-
-Floats last_logits(const Model& model, std::span<const Token> tokens) {
-  Sequence sequence = model.start();
-  return copied(model.feed(sequence, tokens));
-}
 
 class SameBits : public testing::TestWithParam<const char*> {
  protected:
-  static Model model(const ModelOptions& options) { return tiny_model(options, tiny_checkpoint(GetParam())); }
+  static Model model(const ModelOptions& options) { return tiny_model(options, synthetic_checkpoint(GetParam())); }
 };
 
-INSTANTIATE_TEST_SUITE_P(Mixes, SameBits, testing::Values("Q4_K_M", "Q8_0", "Q4_0", "F16", "F32"));
+INSTANTIATE_TEST_SUITE_P(Models, SameBits,
+                         testing::Values("llama-tiny:Q4_K_M", "llama-tiny:Q8_0", "llama-tiny:Q4_0", "llama-tiny:F16",
+                                         "llama-tiny:F32", "qwen3-moe-tiny:Q8_0", "gemma3-tiny:Q8_0",
+                                         "qwen3.5-tiny:Q8_0"));
 
 TEST_P(SameBits, ForAnyThreadCountAndStepSize) {
   const std::vector<Token> tokens = some_tokens(300);
@@ -131,7 +115,7 @@ TEST(Step, AFailureNamesItsCauseAndChangesNothing) {
   EXPECT_THAT(error_of([&] { model.step({{sequence, all.first(1), 2}}); }), HasSubstr("2 rows"));
   EXPECT_THAT(error_of([&] { model.feed(sequence, {}); }), HasSubstr("no tokens"));
 
-  EXPECT_EQ(model.engine().pages().free(), 1);
+  EXPECT_EQ(model.engine().ledger().pages().free(), 1);
   EXPECT_EQ(copied(model.feed(sequence, all.subspan(60))), last_logits(tiny_model(), all));
 }
 
@@ -142,7 +126,7 @@ TEST(Step, AFailedChunkUndoesTheWholeFeed) {
   Sequence sequence = model.start();
   EXPECT_THROW(model.feed(sequence, tokens), Error);
   EXPECT_EQ(sequence.size(), 0);
-  EXPECT_EQ(model.engine().pages().free(), model.engine().pages().size());
+  EXPECT_EQ(model.engine().ledger().pages().free(), model.engine().ledger().pages().size());
 }
 
 TEST(Sequence, GivesItsPagesBackAndMayOutliveItsModel) {
@@ -154,10 +138,10 @@ TEST(Sequence, GivesItsPagesBackAndMayOutliveItsModel) {
     model->feed(kept, some_tokens(1));
     model->feed(first, some_tokens(65));
     model->feed(second, some_tokens(1));
-    EXPECT_EQ(model->engine().pages().free(), 0);
+    EXPECT_EQ(model->engine().ledger().pages().free(), 0);
     kept = std::move(first);
   }
-  EXPECT_EQ(model->engine().pages().free(), 2);
+  EXPECT_EQ(model->engine().ledger().pages().free(), 2);
   model.reset();
   EXPECT_EQ(kept.size(), 65);
 }
@@ -205,8 +189,6 @@ TEST(Plans, WorkThatNoLogitsNeedIsLeftOut) {
   EXPECT_EQ(steps_of({8, 1, 1, 64}).rbegin()[3], "get_rows");
   EXPECT_EQ(steps_of({8, 1, 0, 64}).size(), 3 + 5 + 1);
 }
-
-GenerateOptions greedy(int max_tokens) { return {.sampling = {.temperature = 0}, .max_tokens = max_tokens}; }
 
 TEST(Generate, TakesTheLikeliestTokensAndStreamsTheirText) {
   const Model model = tiny_model();

@@ -39,7 +39,7 @@ TEST(Loading, RefusesWrongSettingsByName) {
   expect_refused("llama.expert_count", 8, "llama.expert_used_count");
   expect_refused("llama.rope.dimension_count", 128);
   expect_refused("llama.rope.freq_base", 0.0F);
-  expect_refused("llama.rope.scaling.type", "longrope", "'longrope'");
+  expect_refused("llama.rope.scaling.type", "dynamic", "'dynamic'");
   expect_refused("llama.rope.scaling.factor", -2.0F);
   expect_refused("llama.rope.scaling.yarn_log_multiplier", 0.1F);
 }

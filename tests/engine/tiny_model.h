@@ -5,7 +5,7 @@
 #include <random>
 
 #include "engine/checkpoint/synthetic.h"
-#include "nybble/model.h"
+#include "nybble/generate.h"
 
 namespace nybble {
 
@@ -24,6 +24,28 @@ inline std::vector<Token> some_tokens(size_t count, unsigned seed = 1) {
   for (Token& token : tokens) token = static_cast<Token>(random() % 256);
   return tokens;
 }
+
+using Floats = std::vector<float>;
+
+inline void append(Floats& all, std::span<const float> more) { all.insert(all.end(), more.begin(), more.end()); }
+inline Floats copied(std::span<const float> values) { return {values.begin(), values.end()}; }
+
+inline Floats all_logits(const Model& model, std::span<const Token> tokens, size_t step) {
+  Sequence sequence = model.start();
+  Floats all;
+  for (size_t first = 0; first < tokens.size(); first += step) {
+    const size_t count = std::min(step, tokens.size() - first);
+    append(all, model.step({{sequence, tokens.subspan(first, count), count}}).values);
+  }
+  return all;
+}
+
+inline Floats last_logits(const Model& model, std::span<const Token> tokens) {
+  Sequence sequence = model.start();
+  return copied(model.feed(sequence, tokens));
+}
+
+inline GenerateOptions greedy(int max_tokens) { return {.sampling = {.temperature = 0}, .max_tokens = max_tokens}; }
 
 /// The message of the Error that `action` throws.
 inline std::string error_of(const std::function<void()>& action) {

@@ -3,6 +3,7 @@
 Usage: convert_with_llama_cpp.py LLAMA_CPP_SOURCE FOLDER...
 """
 
+import json
 import sys
 from pathlib import Path
 
@@ -16,4 +17,9 @@ for folder in folders:
     settings = conversion.ModelBase.load_hparams(folder, False)
     converter = conversion.get_model_class(conversion.get_model_architecture(settings, conversion.ModelType.TEXT))
     converter.set_vocab = lambda self: self.gguf_writer.add_tokenizer_model("none")
+    converter.no_mtp = True
+    # Gemma's converter counts the tokens.
+    stand_in = folder / "tokenizer.json"
+    stand_in.write_text(json.dumps({"model": {"vocab": [0] * settings["vocab_size"]}, "added_tokens": []}))
     converter(folder, gguf.LlamaFileType.ALL_F32, folder.with_suffix(".gguf"), eager=True).write()
+    stand_in.unlink()

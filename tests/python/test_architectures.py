@@ -16,6 +16,20 @@ SIZES |= {"num_hidden_layers": 2, "vocab_size": 256, "max_position_embeddings": 
 YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 64}
 LLAMA3 = YARN | {"rope_type": "llama3", "low_freq_factor": 1.0, "high_freq_factor": 4.0}
 ROUTED = {"num_experts_per_tok": 3, "moe_intermediate_size": 96, "num_experts": 12}
+PHI3 = {"pad_token_id": 0, "eos_token_id": 1}
+LONG_ROPE = {"rope_type": "longrope", "partial_rotary_factor": 0.75, "short_factor": [1.0] * 24}
+LONG_ROPE |= {"long_factor": [1.0 + i for i in range(24)]}
+GEMMA = {"num_hidden_layers": 7, "head_dim": 64, "sliding_window": 20}
+CAPPED = {"final_logit_softcapping": 5.0}
+GEMMA3 = GEMMA | {"query_pre_attn_scalar": 64, "rope_scaling": {"rope_type": "linear", "factor": 8.0}}
+VISION = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "image_size": 32}
+GEMMA4 = GEMMA | {"num_hidden_layers": 4, "layer_types": ["sliding_attention", "full_attention"] * 2}
+GEMMA4 |= {"global_head_dim": 128, "vocab_size_per_layer_input": 256, "hidden_size_per_layer_input": 0}
+SHARING = {"num_kv_shared_layers": 2, "use_double_wide_mlp": True, "hidden_size_per_layer_input": 32}
+GEMMA4_EXPERTS = {"enable_moe_block": True, "num_experts": 6, "top_k_experts": 2, "moe_intermediate_size": 96}
+GEMMA4_EXPERTS |= {"attention_k_eq_v": True, "num_global_key_value_heads": 1}
+QWEN35 = {"num_hidden_layers": 5, "head_dim": 64, "linear_num_key_heads": 2, "linear_num_value_heads": 6}
+QWEN35 |= {"linear_key_head_dim": 32, "linear_value_head_dim": 32}
 
 # Each has its model_type and settings.
 MODELS = {
@@ -29,9 +43,19 @@ MODELS = {
     "qwen2": ("qwen2", {"tie_word_embeddings": True}),
     "qwen3": ("qwen3", {"head_dim": 128, "rope_parameters": YARN}),
     "qwen3-moe": ("qwen3_moe", ROUTED | {"norm_topk_prob": True}),
+    "phi3": ("phi3", PHI3 | {"sliding_window": 70, "hidden_size": 384}),
+    "phi3-long": ("phi3", PHI3 | {"rope_parameters": LONG_ROPE, "original_max_position_embeddings": 64}),
+    "gemma3": ("gemma3_text", GEMMA3 | CAPPED),
+    "gemma3-vision": ("gemma3", {"text_config": SIZES | GEMMA3, "vision_config": VISION, "mm_tokens_per_image": 4}),
+    "gemma4": ("gemma4_text", GEMMA4 | SHARING | CAPPED),
+    "gemma4-moe": ("gemma4_text", GEMMA4 | GEMMA4_EXPERTS),
+    "gpt-oss": ("gpt_oss", {"num_local_experts": 6, "num_experts_per_tok": 2, "sliding_window": 20}),
+    "mamba2": ("mamba2", {"num_heads": 8, "head_dim": 64, "n_groups": 2, "state_size": 32, "intermediate_size": 512}),
+    "qwen3.5": ("qwen3_5_text", QWEN35),
+    "qwen3.5-moe": ("qwen3_5_moe_text", QWEN35 | ROUTED | {"shared_expert_intermediate_size": 64}),
 }
-# The converter drops Mistral's window and YaRN's "truncate".
-CONVERTIBLE = [name for name in MODELS if name not in ("mistral", "tuned")]
+# The converter drops Mistral's window.
+CONVERTIBLE = [name for name in MODELS if name not in ("mistral", "gemma3-vision")]
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +71,8 @@ def oracles(request, tmp_path_factory):
         torch.manual_seed(0)
         model = AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval()
         with torch.no_grad():
-            for parameter in model.parameters():  # Large enough for positions and biases to matter.
+            # Large enough for positions and biases to matter.
+            for parameter in [*model.parameters(), *(t for name, t in model.named_buffers() if "scalar" in name)]:
                 parameter.add_(torch.randn_like(parameter), alpha=0.3 if parameter.ndim == 1 else 0.07)
             folder = tmp_path_factory.mktemp("model")
             model.save_pretrained(folder, max_shard_size="2MB")

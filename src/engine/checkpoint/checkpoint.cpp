@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/checkpoint/hugging_face.h"
+#include "engine/checkpoint/hugging_face/folder.h"
 #include "engine/checkpoint/tensor_reader.h"
 #include "files/gguf_writer.h"
 #include "hub/hub.h"
@@ -57,8 +57,7 @@ void save_checkpoint(const Checkpoint& checkpoint, const std::filesystem::path& 
   GgufWriter writer(path, checkpoint.metadata, entries);
   TensorReader reader(checkpoint, threads, {"Writing", checkpoint.bytes(), progress});
   for (const CheckpointTensor& tensor : checkpoint.tensors)
-    reader.read(tensor, 0, tensor.shape.rows(),
-                [&](int64_t, std::span<const std::byte> piece) { writer.write(piece); });
+    reader.read(tensor, [&](int64_t, std::span<const std::byte> piece) { writer.write(piece); });
   writer.commit();
 }
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "engine/checkpoint/quantized.h"
 #include "engine/checkpoint/synthetic_shapes.h"
@@ -19,6 +18,7 @@ constexpr float kInnerGain = 1.25F;
 constexpr float kResidualGain = 0.4F;
 constexpr float kLogitGain = 2.5F;
 constexpr float kVectorDeviation = 0.1F;
+constexpr float kDecayRate = -0.5F;  // Far enough below zero that no state grows.
 // Smaller weights, for mixtures of experts. With those above, attention makes all tokens alike in the deep layers, and
 // routers then send them to the same few experts.
 constexpr float kRoutedInnerDeviation = 0.02F;
@@ -56,21 +56,21 @@ class TensorList : public Weights {
 
   bool has(const std::string& name) const override {
     if (name == "output.weight") return !model_.is_tied;
+    if (name == "output.bias") return false;
+    if (name.ends_with("ffn_gate.weight") || name.ends_with("ffn_gate_shexp.weight")) return true;
     return std::ranges::any_of(model_.optional_tensors, [&](std::string_view end) { return name.ends_with(end); });
   }
   int64_t rows_of(const std::string& /*name*/) const override { return model_.size.vocabulary; }
-  std::vector<Tensor> matrices(const std::string& name, std::span<const int64_t> rows, int64_t columns) override {
-    return {rows.size(), weight(name, {std::reduce(rows.begin(), rows.end()), columns})};
-  }
-  Tensor weight(const std::string& name, const Shape& shape) override {
-    entries_.push_back({name, shape, true});
-    return input(shape);
+  std::vector<Tensor> parts(const std::string& name, const std::vector<Shape>& shapes, int64_t /*rounds*/) override {
+    entries_.push_back({name, stacked_shape(shapes), true});
+    return {shapes.size(), input(shapes[0])};
   }
   std::vector<float> values(const std::string& name, const Shape& shape) override {
     entries_.push_back({name, shape, false});
     return std::vector<float>(shape.elements());
   }
-  Tensor constant(std::span<const float> values) override { return input({std::ssize(values)}); }
+  Tensor constant(const Shape& shape, std::span<const float> /*values*/) override { return input(shape); }
+  void ignore(const std::string& /*prefix*/) override {}
 
   /// In the order of use.
   std::vector<Entry> take() && {
@@ -88,7 +88,7 @@ float deviation_of(const TensorList::Entry& matrix, const SyntheticShape& model)
   if (matrix.name == "token_embd.weight") return model.is_tied ? kLogitGain * unit : 1;
   if (matrix.name == "output.weight") return kLogitGain * unit;
   const auto mentions = [&](std::string_view part) { return matrix.name.find(part) != std::string::npos; };
-  const bool is_residual = mentions("attn_output") || mentions("ffn_down");
+  const bool is_residual = mentions("attn_output") || mentions("ffn_down") || mentions("ssm_out");
   if (model.size.experts > 0) return is_residual ? kRoutedResidualDeviation : kRoutedInnerDeviation;
   return (is_residual ? kResidualGain : kInnerGain) * unit;
 }
@@ -96,7 +96,7 @@ float deviation_of(const TensorList::Entry& matrix, const SyntheticShape& model)
 CheckpointTensor random_values(const TensorList::Entry& entry, uint64_t seed) {
   std::vector<float> values(entry.shape.elements());
   formats::fill_random(Type::F32, std::as_writable_bytes(std::span(values)), seed, kVectorDeviation);
-  const float mean = entry.name.ends_with("norm.weight") ? 1 : 0;
+  const float mean = entry.name.ends_with("norm.weight") ? 1 : entry.name.ends_with("ssm_a") ? kDecayRate : 0;
   for (float& value : values) value += mean;
   return float_tensor(entry.name, entry.shape, std::move(values));
 }

@@ -4,16 +4,41 @@
 #include <charconv>
 
 #include "base/named.h"
+#include "models/recurrent_block.h"
 
 namespace nybble {
 namespace {
 
 constexpr bool kTied = true;
 
+template <int kWindow, int kPeriod>
+void add_window(GgufMetadata& metadata, const Dimensions& /*size*/) {
+  set_setting(metadata, "attention.sliding_window", kWindow);
+  set_setting(metadata, "attention.sliding_window_pattern", kPeriod);
+}
+
+template <int kHeads, int kHeadSize>
+void add_delta_nets(GgufMetadata& metadata, const Dimensions& size) {
+  RecurrentSizes{4, int64_t{kHeads} * kHeadSize, kHeads, kHeads / 2, kHeadSize}.write(metadata);
+  set_setting(metadata, "rope.dimension_count", size.head_size / 4);
+  set_setting(metadata, "rope.dimension_sections", std::vector<int32_t>{11, 11, 10, 0});
+  if (size.experts > 0) set_setting(metadata, "expert_shared_feed_forward_length", size.feed_forward);
+}
+
 // Sizes are: layers, width, feed-forward width, heads, key heads, head size, vocabulary, context, experts, those used.
 std::vector<SyntheticShape> all_shapes() {
   const std::vector<std::string_view> biases = {"attn_q.bias", "attn_k.bias", "attn_v.bias"};
+  const std::vector<std::string_view> all_biases = {".bias"};
   return {
+      {"gemma3-tiny", "gemma3", {3, 256, 512, 4, 2, 64, 512, 8192}, kTied, {}, add_window<100, 2>},
+      {"gemma3-4b", "gemma3", {34, 2560, 10240, 8, 4, 256, 262144, 131072}, kTied, {}, add_window<1024, 6>},
+      {"gemma3-12b", "gemma3", {48, 3840, 15360, 16, 8, 256, 262144, 131072}, kTied, {}, add_window<1024, 6>},
+      {"gpt-oss-20b",
+       "gpt-oss",
+       {24, 2880, 2880, 64, 8, 64, 201088, 131072, 32, 4},
+       !kTied,
+       all_biases,
+       add_window<128, 2>},
       {"llama-tiny", "llama", {2, 256, 512, 4, 2, 64, 512, 8192}},
       {"llama-1b", "llama", {16, 2048, 8192, 32, 8, 64, 128256, 131072}, kTied},  // Llama 3.2
       {"llama-8b", "llama", {32, 4096, 14336, 32, 8, 128, 128256, 131072}},       // Llama 3.1
@@ -26,6 +51,14 @@ std::vector<SyntheticShape> all_shapes() {
       {"qwen3-32b", "qwen3", {64, 5120, 25600, 64, 8, 128, 151936, 40960}},
       {"qwen3-moe-tiny", "qwen3moe", {2, 256, 256, 4, 2, 64, 512, 8192, 16, 4}},
       {"qwen3-30b-a3b", "qwen3moe", {48, 2048, 768, 32, 4, 128, 151936, 131072, 128, 8}},
+      {"qwen3.5-tiny", "qwen35", {4, 256, 256, 4, 2, 64, 512, 8192}, !kTied, {}, add_delta_nets<4, 64>},
+      {"qwen3.5-9b", "qwen35", {32, 4096, 12288, 16, 4, 256, 248320, 262144}, !kTied, {}, add_delta_nets<32, 128>},
+      {"qwen3.5-35b-a3b",
+       "qwen35moe",
+       {40, 2048, 512, 16, 2, 256, 248320, 262144, 256, 8},
+       !kTied,
+       {},
+       add_delta_nets<32, 128>},
   };
 }
 
@@ -65,9 +98,10 @@ GgufMetadata SyntheticShape::metadata(const std::string& source) const {
   metadata.set("general.architecture", architecture);
   metadata.set("general.name", source);
   write_dimensions(size, metadata);
-  set_setting(metadata, "attention.layer_norm_rms_epsilon", 1e-5F);
+  set_setting(metadata, "attention.layer_norm_rms_epsilon", size.epsilon);
   set_setting(metadata, "rope.freq_base", 500000.0F);
   set_setting(metadata, "rope.dimension_count", size.head_size);
+  if (add_settings != nullptr) add_settings(metadata, size);
   return metadata;
 }
 

@@ -15,6 +15,8 @@ struct SyntheticShape {
   bool is_tied = false;
   /// How the names end of the tensors that it has and that its architecture can do without.
   std::vector<std::string_view> optional_tensors;
+  /// Sets the keys that only its architecture has.
+  void (*add_settings)(GgufMetadata& metadata, const Dimensions& size) = nullptr;
 
   GgufMetadata metadata(const std::string& source) const;
 };

@@ -15,11 +15,12 @@ constexpr int64_t kShareElements = 32 << 10;
 
 }  // namespace
 
-void TensorReader::read(const CheckpointTensor& tensor, int64_t first_row, int64_t rows, const Sink& sink) {
+void TensorReader::read(const CheckpointTensor& tensor, const Sink& sink) {
   if (tensor.shape.elements() == 0) return;
+  const int64_t rows = tensor.shape.rows();
   const int64_t piece_rows = round_up(ceil_div(kPieceElements, tensor.shape[-1]), Device::kPieceRows);
   for (int64_t row = 0; row < rows; row += piece_rows) {
-    const std::span<const std::byte> piece = read_piece(tensor, first_row + row, std::min(piece_rows, rows - row));
+    const std::span<const std::byte> piece = read_piece(tensor, row, std::min(piece_rows, rows - row));
     tensor.release();
     sink(row, piece);
     done_ += std::ssize(piece);

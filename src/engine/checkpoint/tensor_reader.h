@@ -13,13 +13,13 @@ class TensorReader {
     int64_t bytes;
     Progress progress;
   };
-  /// Takes the piece that starts `row` rows into what was asked for. Pieces suit `Device::write`.
+  /// Takes the piece that starts `row` rows into the tensor. Pieces suit `Device::write`.
   using Sink = std::function<void(int64_t row, std::span<const std::byte> piece)>;
 
   TensorReader(const Checkpoint& checkpoint, int threads, Task task)
       : checkpoint_(checkpoint), pool_(threads), task_(std::move(task)) {}
 
-  void read(const CheckpointTensor& tensor, int64_t first_row, int64_t rows, const Sink& sink);
+  void read(const CheckpointTensor& tensor, const Sink& sink);
 
  private:
   std::span<const std::byte> read_piece(const CheckpointTensor& tensor, int64_t first_row, int64_t rows);
