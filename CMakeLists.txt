@@ -7,6 +7,7 @@ option(NYBBLE_WERROR "Treat warnings as errors" OFF)
 option(NYBBLE_UNITY "Compile each folder as one file, for a quicker clean build" OFF)
 option(NYBBLE_FUZZ "Build only the fuzzers, which need clang" OFF)
 option(NYBBLE_EMULATED "Cross-compile only the CPU's tests, to run in an emulator" OFF)
+option(NYBBLE_BASELINE_ONLY "Compile the CPU's kernels for the oldest instruction set alone" OFF)
 set(NYBBLE_PREFIX ${PROJECT_SOURCE_DIR}/build/prefix CACHE PATH "Where tools/setup.sh puts conda-forge's libraries")
 
 include(cmake/settings.cmake)

@@ -16,7 +16,7 @@ export PROMPT
 CXX_FILES = $(shell find $(wildcard apps bench bindings examples include src tests) \
   -name '*.h' -o -name '*.cpp' -o -name '*.cuh' -o -name '*.cu')
 
-.PHONY: build run plugin test test-plugin test-full lint format sanitize fuzz clean setup configure test-native
+.PHONY: build run plugin test test-plugin test-threads test-full lint format sanitize fuzz clean setup configure test-native
 .NOTPARALLEL:
 
 build: configure
@@ -38,7 +38,13 @@ test-plugin: setup-host plugin
 	cmake --build --preset release -j $(JOBS) --target nybble idle_module
 	LLAMA_CPP_BIN="$${LLAMA_CPP_BIN:-$$PWD/build/host/bin}" build/venv/bin/python -m pytest -m "plugin and not full"
 
-test-full: setup-full plugin test-native
+# Under GCC 12, ThreadSanitizer cannot start where addresses are widely randomized.
+test-threads: setup
+	cmake --preset threads --log-level=WARNING $(CMAKE_FLAGS)
+	cmake --build --preset threads -j $(JOBS)
+	$(if $(shell setarch -R true 2>/dev/null && echo yes),setarch -R) build/threads/tests/cpu_test --gtest_brief=1
+
+test-full: setup-full plugin test-native test-threads
 	LLAMA_CPP_BIN="$${LLAMA_CPP_BIN:-$$PWD/build/full/bin}" build/full/bin/python -m pytest
 
 lint: setup-lint configure

@@ -128,12 +128,38 @@ TEST_P(Cpu, ExtremeCodesAndInputsDoNotOverflow) {
               std::accumulate(begin, begin + kWidth, 0.0, [](double a, float b) { return a + std::abs(b); });
           for (int64_t t = 0; t < tokens && size < 1e30; t += 6) {
             const double sum = std::inner_product(begin, begin + kWidth, &x[t * kWidth], 0.0);
-            ASSERT_NEAR(y[t * rows + row], sum, 1e-4 * size * 1e5 + 1e-20) << byte << ", row " << row << ", token " << t;
+            ASSERT_NEAR(y[t * rows + row], sum, 1e-4 * size * 1e5 + 1e-20)
+                << byte << ", row " << row << ", token " << t;
           }
         }
       }
     }
   }
+}
+
+TEST_P(Cpu, ALayerOfExpertsBitsDependOnNeitherThreadsNorBatch) {
+  constexpr int64_t kTokens = 60;
+  constexpr int64_t kExperts = 6;
+  constexpr int64_t kWidth = 256;
+  constexpr int64_t kInner = 96;
+  const auto mix = [&](int threads, int64_t first, int64_t count) {
+    const Device device = open(threads);
+    const auto weight = [&](const Shape& shape, Type type, uint64_t seed) {
+      return device.weight(shape, type, random_bytes(type, shape, seed));
+    };
+    const Tensor x = rms_norm(random_array(device, {kTokens, kWidth}, 7).slice(0, first, first + count));
+    const Tensor scores = softmax(linear(x, weight({kExperts, kWidth}, Type::F32, 8)));
+    const Tensor ids = top_k(scores, 3);
+    const auto into = [&](uint64_t seed) {
+      return expert_linear(x.reshape({count, 1, kWidth}), weight({kExperts, kInner, kWidth}, Type::Q4_K, seed), ids);
+    };
+    const Tensor each =
+        expert_linear(swiglu(into(9), into(10)), weight({kExperts, kWidth, kInner}, Type::Q8_0, 11), ids);
+    return evaluate(device, x + sum(each * get_rows(scores.reshape({count, kExperts, 1}), ids), 1).reshape(x.shape()));
+  };
+  const Floats batch = mix(1, 0, kTokens);
+  EXPECT_TRUE(has_bits(batch, 0, mix(5, 0, kTokens)));
+  for (const int count : {1, 2, 7, 29}) EXPECT_TRUE(has_bits(batch, count * kWidth, mix(3, count, count))) << count;
 }
 
 TEST_P(Cpu, AttentionsBitsDependOnNeitherThreadsNorBatch) {

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 TOKENS = ",".join(str(i * 37 % 512) for i in range(100))
+MODELS = ["llama-tiny:Q4_K_M", "llama-tiny:Q5_0", "llama-tiny:BF16", "qwen3-moe-tiny:Q4_K_M"]
 
 
 def require_isa(nybble, isa):
@@ -22,13 +23,13 @@ def test_check_passes(nybble, isa):
     assert nybble("check", "--device", "cpu", env=force(isa)).endswith(" passed, 0 failed, 0 unsupported\n")
 
 
-@pytest.mark.parametrize("mix", ["Q4_K_M", "Q5_0", "BF16"])
+@pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize("isa", ["baseline", "avx2", "avx512", "amx", "neon-dot"])
-def test_logits_depend_on_neither_threads_nor_steps(nybble, tmp_path, isa, mix):
+def test_logits_depend_on_neither_threads_nor_steps(nybble, tmp_path, isa, model):
     require_isa(nybble, isa)
 
     def logits(threads, step):
-        flags = ["--device", "cpu", "--synthetic", f"llama-tiny:{mix}", "-t", threads, "--step", step]
+        flags = ["--device", "cpu", "--synthetic", model, "-t", threads, "--step", step]
         nybble("logits", *flags, "--tokens", TOKENS, "--out", tmp_path / "logits.npy", env=force(isa))
         return np.load(tmp_path / "logits.npy")
 

@@ -2,11 +2,13 @@ target_sources(nybble_tensor PRIVATE
   attender.cpp
   attention.cpp
   cpu.cpp
+  groups.cpp
   indexed_rows.cpp
   isa.cpp
   limits.cpp
   machine.cpp
   map.cpp
+  mixture.cpp
   multiplier.cpp
   norm.cpp
   packing.cpp

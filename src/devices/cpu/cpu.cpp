@@ -11,6 +11,7 @@
 #include "graph/ops/generate.h"
 #include "graph/ops/interpolate.h"
 #include "graph/ops/map.h"
+#include "graph/ops/mixture.h"
 #include "graph/ops/norm.h"
 #include "graph/ops/product.h"
 #include "graph/ops/projection.h"
@@ -36,6 +37,9 @@ class Cpu final : public Backend {
     if (const auto* projection = step.operation.as<Projection>();
         projection != nullptr && std::ranges::any_of(projection->branches, &Projection::Branch::has_wide_stages))
       return std::nullopt;
+    if (const auto* mixture = step.operation.as<Mixture>();
+        mixture != nullptr && (mixture->router || mixture->gate.type() != mixture->up.type()))
+      return std::nullopt;
     return lower_one_of<  //
         Attention,        //
         ExpertProduct,    //
@@ -44,6 +48,7 @@ class Cpu final : public Backend {
         GetRows,          //
         Interpolate,      //
         Map,              //
+        Mixture,          //
         Norm,             //
         Product,          //
         Projection,       //

@@ -42,7 +42,8 @@ std::string_view name(Isa isa) {
 
 std::vector<Isa> supported_isas() {
   std::vector isas = {Isa::kBaseline};
-#if defined(__x86_64__)
+#if defined(NYBBLE_BASELINE_ONLY)
+#elif defined(__x86_64__)
   const int64_t targets = hwy::SupportedTargets();
   if ((targets & HWY_AVX2) != 0) isas.push_back(Isa::kAvx2);
   if ((targets & HWY_AVX3_DL) != 0) isas.push_back(Isa::kAvx512);

@@ -30,7 +30,8 @@ const Table& compiled();
 
 template <class Table>
 const Table& kernels([[maybe_unused]] Isa isa) {
-#if defined(__x86_64__)
+#if defined(NYBBLE_BASELINE_ONLY)
+#elif defined(__x86_64__)
   if (isa == Isa::kAvx2) return compiled<Table, Isa::kAvx2>();
   if (isa == Isa::kAvx512 || isa == Isa::kAmx) return compiled<Table, Isa::kAvx512>();
 #elif defined(__aarch64__)

@@ -60,6 +60,11 @@ int64_t Multiplier::least_rows(int64_t tile_tokens) const {
   return round_up(ceil_div(kLeastProducts, tile_tokens * std::max<int64_t>(width_, kSlab)), panel_rows());
 }
 
+int64_t Multiplier::tile_rows(int64_t rows, int64_t tile_tokens, int64_t parts) const {
+  const int64_t even = round_up(ceil_div(rows, parts), panel_rows());
+  return std::min(std::max(even, least_rows(tile_tokens)), most_rows(tile_tokens));
+}
+
 void Multiplier::set_token(const Inputs& inputs, int64_t token, const float* x) const {
   for (int64_t slab = 0; slab * kSlab < width_; ++slab) {
     const auto count = static_cast<int>(piece(slab, kSlab, width_).size());
@@ -72,6 +77,11 @@ void Multiplier::set_token(const Inputs& inputs, int64_t token, const float* x) 
       machine_->integers.quantize(kernel_.recipe, x + slab * kSlab, count, *reinterpret_cast<TokenSlab*>(to));
     }
   }
+}
+
+void Multiplier::copy_token(const Inputs& from, int64_t token, const Inputs& to, int64_t place) const {
+  for (int64_t slab = 0; slab * kSlab < width_; ++slab)
+    std::memcpy(input_at(to, slab, place), input_at(from, slab, token), token_bytes_);
 }
 
 /// Room for a partial panel at each end, and a cache line that keeps tokens out of each other's cache sets.
@@ -158,6 +168,17 @@ Results Multiplier::multiply(const Operand& matrix, const Inputs& inputs, const 
     }
   }
   return {results.first + tile.rows.first % height, results.stride};
+}
+
+Results Multiplier::multiply_one(Operand stack, int64_t matrix, const Inputs& inputs, Tile tile,
+                                 std::byte* scratch) const {
+  if (stack.layout == Layout::kPacked) {
+    tile.rows = {matrix * stack.sizes[2] + tile.rows.first, matrix * stack.sizes[2] + tile.rows.end};
+  } else {
+    stack.data = stack.row(matrix / stack.sizes[1], matrix % stack.sizes[1], 0);
+    stack.sizes[0] = stack.sizes[1] = 1;
+  }
+  return multiply(stack, inputs, tile, scratch);
 }
 
 }  // namespace nybble::cpu

@@ -38,18 +38,23 @@ class Multiplier {
   int64_t most_rows(int64_t tile_tokens) const;
   /// The fewest that are worth a task.
   int64_t least_rows(int64_t tile_tokens) const;
+  /// Between those two, the rows that cut a matrix into about so many parts.
+  int64_t tile_rows(int64_t rows, int64_t tile_tokens, int64_t parts) const;
 
   int64_t input_bytes(int64_t tokens) const { return padded(ceil_div(width_, kSlab) * tokens * token_bytes_); }
   bool takes_same_inputs(const Multiplier& other) const {
     return kernel_.recipe == other.kernel_.recipe && token_bytes_ == other.token_bytes_;
   }
   void set_token(const Inputs& inputs, int64_t token, const float* x) const;
+  void copy_token(const Inputs& from, int64_t token, const Inputs& to, int64_t place) const;
 
   int64_t scratch_bytes(int64_t rows, int64_t tokens) const;
   /// The results lie in `scratch`. Rows are counted through all the matrices of a contiguous stack. Each of
   /// `wanted` has floats for the tile's rows and tokens, which are fetched during one of the last slabs.
   Results multiply(const Operand& matrix, const Inputs& inputs, const Tile& tile, std::byte* scratch,
                    std::span<const Ahead> wanted = {}) const;
+  /// The same, for the rows of one matrix of a stack.
+  Results multiply_one(Operand stack, int64_t matrix, const Inputs& inputs, Tile tile, std::byte* scratch) const;
 
  private:
   /// A slab of one panel.

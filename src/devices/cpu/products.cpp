@@ -1,5 +1,5 @@
 // The products that multiply each of several groups of tokens by its own matrix: batched ones, and experts.
-#include "devices/cpu/indexed_rows.h"
+#include "devices/cpu/groups.h"
 #include "devices/cpu/lower.h"
 #include "devices/cpu/multiplier.h"
 #include "graph/ops/expert_product.h"
@@ -7,12 +7,6 @@
 
 namespace nybble::cpu {
 namespace {
-
-/// Consecutive tokens of the inputs, few enough for one tile, that share a matrix.
-struct Group {
-  int64_t matrix;
-  Range tokens;
-};
 
 /// How groups are cut into tasks, and where those keep their data in the scratch memory.
 class GroupedProduct {
@@ -26,8 +20,7 @@ class GroupedProduct {
         tokens_(tokens),
         tile_tokens_(Multiplier::tile_tokens(most_tokens)) {
     const int64_t parts = ceil_div(kTasksPerThread * machine.threads(), groups * ceil_div(most_tokens, tile_tokens_));
-    const int64_t even = round_up(ceil_div(outputs_, parts), multiplier_.panel_rows());
-    tile_rows_ = std::min(std::max(even, multiplier_.least_rows(tile_tokens_)), multiplier_.most_rows(tile_tokens_));
+    tile_rows_ = multiplier_.tile_rows(outputs_, tile_tokens_, parts);
     thread_bytes_ = std::max(multiplier_.scratch_bytes(tile_rows_, tile_tokens_), padded_floats(width_));
   }
 
@@ -54,7 +47,8 @@ class GroupedProduct {
     machine_->pool.for_each(groups * parts, [&](int64_t task, int thread) {
       const Group group = group_at(task / parts);
       const Range rows = piece(task % parts, tile_rows_, outputs_);
-      const Results results = multiply_tile(weights, group, rows, scratch, thread);
+      const Results results = multiplier_.multiply_one(weights, group.matrix, {scratch, tokens_}, {rows, group.tokens},
+                                                       thread_scratch(scratch, thread));
       for (int64_t i = 0; i < group.tokens.size(); ++i)
         std::copy_n(results[i], rows.size(), y + row_of(group.tokens.first + i) * outputs_ + rows.first);
     });
@@ -67,16 +61,6 @@ class GroupedProduct {
     return scratch + multiplier_.input_bytes(tokens_) + thread * thread_bytes_;
   }
 
-  Results multiply_tile(Operand weights, const Group& group, Range rows, std::byte* scratch, int thread) const {
-    if (weights.layout == Layout::kPacked) {
-      rows = {group.matrix * outputs_ + rows.first, group.matrix * outputs_ + rows.end};
-    } else {
-      weights.data = weights.row(group.matrix / weights.sizes[1], group.matrix % weights.sizes[1], 0);
-      weights.sizes[0] = weights.sizes[1] = 1;
-    }
-    return multiplier_.multiply(weights, {scratch, tokens_}, {rows, group.tokens}, thread_scratch(scratch, thread));
-  }
-
   Machine* machine_;
   Multiplier multiplier_;
   int64_t width_;
@@ -86,27 +70,6 @@ class GroupedProduct {
   int64_t tile_rows_;
   int64_t thread_bytes_;
 };
-
-/// Sorts the (token, slot) pairs by their expert into `order`, and tells how many `groups` that makes.
-int64_t group_by_expert(const Operand& ids, std::span<int64_t> ends, int64_t most_tokens, int64_t* order,
-                        Group* groups) {
-  const auto for_each_pair = [&](const auto& action) {
-    for (int64_t token = 0, pair = 0; token < ids.sizes[2]; ++token) {
-      for (int64_t slot = 0; slot < ids.sizes[3]; ++slot, ++pair)
-        action(pair, index_at("expert_linear", ids, ids.row(0, 0, token) + slot * ids.strides[3], std::ssize(ends)));
-    }
-  };
-  std::ranges::fill(ends, 0);
-  for_each_pair([&](int64_t /*pair*/, int64_t expert) { ++ends[expert]; });
-  int64_t count = 0;
-  for (int64_t expert = 0, first = 0; expert < std::ssize(ends); ++expert) {
-    const int64_t end = first + std::exchange(ends[expert], first);
-    for (; first < end; first = groups[count++].tokens.end)
-      groups[count] = {expert, {first, std::min(end, first + most_tokens)}};
-  }
-  for_each_pair([&](int64_t pair, int64_t expert) { order[ends[expert]++] = pair; });
-  return count;
-}
 
 }  // namespace
 
@@ -139,16 +102,13 @@ Kernel lower(Machine& machine, const ExpertProduct& op, const Step& step) {
   const int64_t per_input = op.ids.shape()[-1] / op.x.shape()[-2];
   const GroupedProduct product(machine, op.weights, pairs, std::min(pairs, op.experts()), op.ids.shape()[-2]);
   const auto launch = [=, result = step.results[0]](const Memory& memory, std::byte* scratch) {
-    auto* order = reinterpret_cast<int64_t*>(scratch + product.scratch_bytes());
-    const std::span ends(order + pairs, op.experts());
-    auto* groups = reinterpret_cast<Group*>(order + pairs + op.experts());
-    const int64_t count = group_by_expert(memory[op.ids], ends, product.tile_tokens(), order, groups);
-    product.prepare(memory[op.x], scratch, [&](int64_t i) { return order[i] / per_input; });
+    const ExpertGroups sorted(memory[op.ids], op.experts(), product.tile_tokens(), scratch + product.scratch_bytes());
+    product.prepare(memory[op.x], scratch, [&](int64_t i) { return sorted.pair_at(i) / per_input; });
     product.multiply(
-        memory[op.weights], count, [&](int64_t i) { return groups[i]; }, [&](int64_t i) { return order[i]; },
-        memory[result].as<float>(), scratch);
+        memory[op.weights], std::ssize(sorted.groups()), [&](int64_t i) { return sorted.groups()[i]; },
+        [&](int64_t i) { return sorted.pair_at(i); }, memory[result].as<float>(), scratch);
   };
-  return {launch, product.scratch_bytes() + padded((pairs + op.experts()) * sizeof(int64_t) + pairs * sizeof(Group))};
+  return {launch, product.scratch_bytes() + ExpertGroups::scratch_bytes(pairs, op.experts())};
 }
 
 }  // namespace nybble::cpu

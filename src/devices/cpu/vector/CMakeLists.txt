@@ -16,6 +16,9 @@ set_source_files_properties(integers.cpp PROPERTIES COMPILE_OPTIONS -fno-trappin
 
 # Compiles the sources for one Isa, with the Highway target that implements it and any more options.
 function(nybble_vector_kernels isa highway_target)
+  if(NYBBLE_BASELINE_ONLY AND NOT isa STREQUAL Baseline)
+    return()
+  endif()
   set(library nybble_vector_${isa})
   add_library(${library} OBJECT ${sources})
   target_include_directories(${library} PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
@@ -26,6 +29,10 @@ function(nybble_vector_kernels isa highway_target)
   target_compile_options(${library} PRIVATE -ffp-contract=off ${ARGN})
   target_sources(nybble_tensor PRIVATE $<TARGET_OBJECTS:${library}>)
 endfunction()
+
+if(NYBBLE_BASELINE_ONLY)
+  target_compile_definitions(nybble_tensor PRIVATE NYBBLE_BASELINE_ONLY)
+endif()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   # Few machines lack AVX2, so this one is built for a short compile.
