@@ -62,7 +62,7 @@ class Server:
 @pytest.fixture(scope="module")
 def serve(llama_cpp, plugin, model, tmp_path_factory):
     @contextmanager
-    def start(device, *flags):
+    def start(device, *flags, model=model):
         folder = tmp_path_factory.mktemp("server")
         with socket.create_server(("127.0.0.1", 0)) as unused:
             server = Server(unused.getsockname()[1], folder / "log")
@@ -116,6 +116,26 @@ def test_several_slots_at_once_give_the_hosts_own_results(serve, expected, flags
             assert_same_up_to_a_near_tie(actual, reference, NEAR_WITH_BLOCKS if "q8_0" in flags else NEAR)
     # One piece is the host's look-up of the embeddings, and the other is ours.
     assert set(re.findall(r"graph splits = (.*)", server.log.read_text())) == {"2"}
+
+
+def test_llama_3s_frequency_factors_stay_on_the_plug_in(nybble, smollm, serve, tmp_path):
+    for file in smollm.iterdir():
+        (tmp_path / file.name).symlink_to(file)
+    config = json.loads((smollm / "config.json").read_text())
+    config["rope_scaling"] = {"rope_type": "llama3", "factor": 8, "original_max_position_embeddings": 256}
+    config["rope_scaling"] |= {"low_freq_factor": 1, "high_freq_factor": 4}
+    (tmp_path / "config.json").unlink()
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    nybble("quantize", tmp_path, tmp_path / "scaled.gguf", "F16")
+    assert "rope_freqs.weight" in [tensor.name for tensor in GGUFReader(tmp_path / "scaled.gguf").tensors]
+
+    results = []
+    for device in ("none", "Nybble0"):
+        with serve(device, "-np", 1, "-t", 1, "-fa", "on", model=tmp_path / "scaled.gguf") as server:
+            results.append(server.complete(PROMPTS[2], n_predict=3))
+    assert_same_up_to_a_near_tie(results[1], results[0], NEAR)
+    assert set(re.findall(r"graph splits = (.*)", server.log.read_text())) == {"2"}
+    assert "rms_norm > linear+rope | " in server.log.read_text()
 
 
 def test_a_layer_is_five_steps_and_one_plan_serves_every_token(serve):

@@ -129,6 +129,8 @@ Rotation angles(const Call& call) {
 
 template <bool backward>
 Tensor turn(const Call& call) {
+  // Before it gives us a model's frequency factors, llama.cpp asks about a node whose parameters are all zero.
+  if (call.integer(1) == 0) return call[0];
   Rotation& shared = call.translator.rotation_for(call.node);
   if (!shared.cos) shared = angles(call);
   const Rotation by = backward ? inverse(shared) : shared;
