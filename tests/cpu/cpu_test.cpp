@@ -117,8 +117,8 @@ TEST_P(Cpu, ExtremeCodesAndInputsDoNotOverflow) {
       decode(type, bytes, weights);
       const Tensor weight = device.weight({rows, kWidth}, type, bytes);
       for (const auto& [input, tokens] : {std::pair(1e5F, 1), {-1e5F, 1}, {1e5F, 24}}) {
-        // Token t has this many such inputs in every 32, and zeros. Sums stop fitting 16 bits after about ten.
-        const auto filled = [](int64_t t) { return std::array{32, 10, 11, 20}[t / 6]; };
+        // Token t has this many such inputs in every 32, and zeros. Sums stop fitting 16 bits at about ten.
+        const auto filled = [](int64_t t) { return std::array{32, 8, 10, 11}[t / 6]; };
         Floats x(tokens * kWidth);
         for (int64_t i = 0; i < std::ssize(x); ++i) x[i] = i % 32 < filled(i / kWidth) ? input : 0;
         const Floats y = evaluate(device, linear(device.array({tokens, kWidth}, x), weight));

@@ -64,7 +64,7 @@ void save_checkpoint(const Checkpoint& checkpoint, const std::filesystem::path& 
 CheckpointTensor stored_tensor(const std::shared_ptr<const TensorFile>& file, const TensorEntry& entry) {
   const int64_t row_bytes = byte_size(entry.type, entry.shape[-1]);
   const auto read = [file, bytes = entry.bytes, row_bytes](int64_t first_row, std::span<std::byte> rows) {
-    std::ranges::copy(bytes.subspan(first_row * row_bytes, rows.size()), rows.begin());
+    std::copy_n(bytes.data() + first_row * row_bytes, rows.size(), rows.data());
   };
   return {entry.name, entry.type, entry.shape, read, [file, bytes = entry.bytes] { file->release(bytes); }};
 }

@@ -22,32 +22,39 @@ HWY_INLINE bool prefers_crossing() {
 #endif
 }
 
+namespace crossing {
+inline constexpr int kHighestWeight = 15;
+inline constexpr int kHighestInput = INT8_MAX - kHighestWeight;
+/// Quads 0, 3 and 6 are each crossed with the next, and the two between those pairs are plain.
+inline constexpr int kPeriod = 3;
+inline constexpr int kPairs = 3;
+/// A sum is its true value plus the weights' term, less this, which is half of the most that term can be.
+inline constexpr int kMiddle = kPairs * kQuad * (128 + kHighestWeight) * kHighestWeight / 2;
+}  // namespace crossing
+
+template <bool is_wide>
 struct CrossedSlab {
   static constexpr bool kIsPacked = false;
-  static constexpr int kHighestWeight = 15;
-  static constexpr int kHighestInput = INT8_MAX - kHighestWeight;
-  /// Quads 0, 3 and 6 are each crossed with the next, and the two between those pairs are plain.
-  static constexpr int kPeriod = 3;
-  /// A sum is its true value plus the weights' term, less this, which is half of the most that term can be.
-  static constexpr int kMiddle = 3 * kQuad * (128 + kHighestWeight) * kHighestWeight / 2;
 
   HWY_INLINE Ints start(int v) const { return starts[v]; }
+  static constexpr int most_reach() { return (INT16_MAX - crossing::kMiddle) / crossing::kHighestWeight; }
+  HWY_INLINE CrossedSlab<true> wide() const { return {quads, starts}; }
 
   /// The second of each pair has 128 added, since one factor of the instruction is unsigned.
   const Bytes (*quads)[kVectors];
   const Ints* starts;
 };
 
-template <Recipe recipe, int tokens>
-HWY_INLINE void add_chunk(CrossedSlab slab, const LongScales& scales, const TokenSlab* x, size_t chunk,
+template <Recipe recipe, int tokens, bool is_wide>
+HWY_INLINE void add_chunk(CrossedSlab<is_wide> slab, const LongScales& scales, const TokenSlab* x, size_t chunk,
                           Ints (&totals)[tokens][kVectors]) {
   const Bytes(*quads)[kVectors] = slab.quads + chunk * kQuads;
   Ints sums[tokens][kVectors];
   NYBBLE_EACH(t, tokens)
-    NYBBLE_EACH(v, kVectors) sums[t][v] = hn::Set(kI32, x[t].crossed.starts[chunk]);
+    NYBBLE_EACH(v, kVectors) sums[t][v] = hn::Set(kI32, x[t].starts[chunk]);
   NYBBLE_EACH(quad, kQuads) {
-    if (quad % CrossedSlab::kPeriod == 1) continue;
-    const bool is_pair = quad % CrossedSlab::kPeriod == 0;
+    if (quad % crossing::kPeriod == 1) continue;
+    const bool is_pair = quad % crossing::kPeriod == 0;
     Bytes weights[2][kVectors];
     NYBBLE_EACH(i, 1 + is_pair)
       NYBBLE_EACH(v, kVectors) weights[i][v] = in_register(quads[quad + i][v]);
@@ -60,32 +67,29 @@ HWY_INLINE void add_chunk(CrossedSlab slab, const LongScales& scales, const Toke
       }
     }
   }
-  int32_t may_be_wide = 0;
-  NYBBLE_EACH(t, tokens) may_be_wide |= x[t].crossed.may_be_wide;
-  if (HWY_UNLIKELY(may_be_wide != 0)) {
-    NYBBLE_EACH(t, tokens)
-      NYBBLE_EACH(v, kVectors) totals[t][v] = add_scaled<false>(totals[t][v], sums[t][v], scales.factors[chunk][v]);
-  } else {
-    // A sum that fits 16 bits is scaled and added by one instruction. The factor's upper half is zero.
-    NYBBLE_EACH(t, tokens)
-      NYBBLE_EACH(v, kVectors) totals[t][v] = add_pair_products(totals[t][v], sums[t][v], scales.factors[chunk][v]);
-  }
+  // A sum that fits 16 bits is scaled and added by one instruction. The factor's upper half is zero.
+  NYBBLE_EACH(t, tokens)
+    NYBBLE_EACH(v, kVectors) {
+      const Ints factor = scales.factors[chunk][v];
+      totals[t][v] = is_wide ? add_scaled<false>(totals[t][v], sums[t][v], factor)
+                             : add_pair_products(totals[t][v], sums[t][v], factor);
+    }
 }
 
 template <Recipe recipe>
 HWY_NOINLINE void multiply_crossed(Unpacked<LongScales>& slab, const IntegerProduct& product, int chunk_lines) {
   static_assert(recipe.span == kSlab && recipe.run == kChunk && recipe.zero == 0);
   static constexpr TokenSlab kZeros = [] {
-    TokenSlab zeros{.crossed = {}};
-    std::ranges::fill(zeros.crossed.starts, -CrossedSlab::kMiddle);
+    TokenSlab zeros{};
+    std::ranges::fill(zeros.starts, -crossing::kMiddle);
     return zeros;
   }();
   for (int first = 0; first < kSlab / kQuad; first += kQuads) {
-    NYBBLE_EACH(pair, 3)
-      NYBBLE_EACH(v, kVectors) slab.quads[first + pair * CrossedSlab::kPeriod + 1][v] += hn::Set(kU8, 128);
+    NYBBLE_EACH(pair, crossing::kPairs)
+      NYBBLE_EACH(v, kVectors) slab.quads[first + pair * crossing::kPeriod + 1][v] += hn::Set(kU8, 128);
   }
   Ints starts[kVectors];
-  const CrossedSlab crossed{slab.quads, starts};
+  const CrossedSlab<false> crossed{slab.quads, starts};
   find_starts<recipe>(crossed, slab.scales, kZeros, starts);
   multiply_tiles<recipe, kMostTokens>(crossed, std::as_const(slab.scales), product, chunk_lines);
 }
@@ -101,7 +105,7 @@ HWY_INLINE float crossed_step(const float* x, float top) {
   }
   const float above = hn::ReduceMax(kF32, highs);
   const float below = -hn::ReduceMin(kF32, lows);
-  const float step = std::max(top / 128, std::min(above, below) / CrossedSlab::kHighestInput);
+  const float step = std::max(top / 128, std::min(above, below) / crossing::kHighestInput);
   return above > below ? -step : step;
 }
 
@@ -110,7 +114,7 @@ HWY_INLINE void find_crossed_terms(TokenSlab& slab) {
   // The columns whose inputs are multiplied by those a quad later.
   static constexpr auto kFirsts = [] {
     std::array<int8_t, kChunk> firsts{};
-    for (int i = 0; i < kChunk; ++i) firsts[i] = i / kQuad % CrossedSlab::kPeriod == 0 ? -1 : 0;
+    for (int i = 0; i < kChunk; ++i) firsts[i] = i / kQuad % crossing::kPeriod == 0 ? -1 : 0;
     return firsts;
   }();
   const hn::CappedTag<int8_t, kChunk> bytes;
@@ -129,11 +133,11 @@ HWY_INLINE void find_crossed_terms(TokenSlab& slab) {
       magnitudes = hn::SumOfMulQuadAccumulate(words, hn::BitCast(unsigned_bytes, hn::Abs(firsts)), hn::Set(bytes, 1),
                                               magnitudes);
     }
-    slab.crossed.starts[group] = -CrossedSlab::kMiddle - hn::ReduceSum(words, terms);
+    slab.starts[group] = -crossing::kMiddle - hn::ReduceSum(words, terms);
     // The larger of the sums of the positive inputs and of the negative ones.
-    most = std::max(most, (hn::ReduceSum(words, magnitudes) + std::abs(slab.sums[group])) / 2);
+    most = std::max(most, (hn::ReduceSum(words, magnitudes) + std::abs(slab.whole.sums[group])) / 2);
   }
-  slab.crossed.may_be_wide = most * CrossedSlab::kHighestWeight + CrossedSlab::kMiddle > INT16_MAX ? 1 : 0;
+  slab.whole.reach = most;
 }
 
 }  // namespace nybble::cpu::HWY_NAMESPACE

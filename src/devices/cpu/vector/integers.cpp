@@ -4,6 +4,7 @@
 
 #include "devices/cpu/vector/crossed.h"
 #include "devices/cpu/vector/magnitudes.h"
+#include "devices/cpu/vector/paired.h"
 #include "formats/formats.h"
 #if HWY_TARGET == HWY_AVX3_DL
 #include "devices/cpu/vector/amx.h"
@@ -28,6 +29,8 @@ HWY_NOINLINE void multiply_unpacked(Unpacked<Scales<recipe>>& slab, IntegerProdu
 #endif
   if constexpr (kIsa == Isa::kAvx2 && !recipe.is_narrow) {
     multiply_magnitudes<recipe>(slab, product, chunk_lines);
+  } else if constexpr (is_paired(recipe)) {
+    multiply_paired<recipe>(slab, product, chunk_lines);
   } else {
     multiply_tiles<recipe, kMostTokens>(UnpackedSlab{slab.quads}, slab.scales, product, chunk_lines);
   }
@@ -48,7 +51,7 @@ constexpr int kStreamedTokens = kIsa == Isa::kBaseline && !HWY_ARCH_ARM    ? 0
 
 template <class F>
 constexpr bool kMayCross = kIsa == Isa::kAvx512 && F::kWeights == kSlab && F::kGroup == kChunk &&
-                           value_range<F>() == std::array{0, CrossedSlab::kHighestWeight};
+                           value_range<F>() == std::array{0, crossing::kHighestWeight};
 
 template <class F>
 void multiply(const IntegerProduct& product) {
@@ -62,7 +65,9 @@ void multiply(const IntegerProduct& product) {
     if (product.tokens <= (kStreamedTokens<F> > 1 ? kFewTokens : 1))
       return multiply_tiles<kRecipe, kStreamedTokens<F>>(packed, slab.scales, product, lines);
   }
+  constexpr std::array kRange = value_range<F>();
   slab.zero = kRecipe.zero;
+  slab.largest = HWY_MAX(-kRange[0], kRange[1]);
   const size_t chunks = product.depth / kChunk;
 #pragma GCC unroll 1
   for (size_t chunk = 0; chunk < chunks; ++chunk) {
@@ -122,7 +127,8 @@ HWY_INLINE std::array<int, 2> pair_sums(const int8_t* values, int count) {
 void quantize(const Recipe& given, const float* x, int count, TokenSlab& slab) {
   const Recipe recipe = given;
   for (int first = 0, span = 0; first < count; first += recipe.span, ++span)
-    slab.scales[span] = round_span(recipe, x + first, slab.values + first);
+    (recipe.span == kSlab ? slab.whole.scale : slab.spans.scales[span]) =
+        round_span(recipe, x + first, slab.values + first);
   for (int first = 0, run = 0; recipe.zero != 0 && first < count; first += recipe.run, ++run) {
     const auto [even, odd] = pair_sums(slab.values + first, recipe.run);
     slab.starts[run] =
@@ -131,12 +137,13 @@ void quantize(const Recipe& given, const float* x, int count, TokenSlab& slab) {
   for (int first = 0, group = 0; recipe.has_offsets && first < count; first += recipe.group, ++group) {
     const auto [even, odd] = pair_sums(slab.values + first, recipe.group);
     if (recipe.span == kSlab) {
-      slab.sums[group] = static_cast<int16_t>(even + odd);
+      slab.whole.sums[group] = static_cast<int16_t>(even + odd);
     } else {
-      slab.scaled_sums[group] = static_cast<float>(even + odd) * slab.scales[group];
+      slab.spans.scaled_sums[group] = static_cast<float>(even + odd) * slab.spans.scales[group];
     }
   }
   if (recipe.is_crossed) find_crossed_terms(slab);
+  if (is_paired(recipe)) slab.whole.reach = paired_reach(slab.values);
 }
 
 constexpr IntegerKernels kKernels{kPanelRows, for_format, quantize};

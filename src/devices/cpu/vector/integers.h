@@ -29,18 +29,22 @@ struct Recipe {
 
 /// Up to kSlab columns of one token.
 struct alignas(64) TokenSlab {
-  int8_t values[kSlab];  ///< From -127 to 127, or if crossed from -128 to 112.
-  union {
-    int32_t starts[kSlab / 16];  ///< For each run.
-    struct {
-      int32_t starts[kSlab / 32];
-      int32_t may_be_wide;  ///< Whether some weights could take a group's sum past 16 bits.
-    } crossed;
+  /// Where a span is the whole slab.
+  struct Long {
+    float scale;
+    int32_t reach;             ///< For kernels with 16-bit sums: how large a group's can be, if no weight is over one.
+    int16_t sums[kSlab / 16];  ///< For each group.
   };
-  float scales[kSlab / 32];  ///< For each span.
+  struct Short {
+    float scales[kSlab / 32];
+    float scaled_sums[kSlab / 32];
+  };
+
+  int8_t values[kSlab];        ///< From -127 to 127, or if crossed from -128 to 112.
+  int32_t starts[kSlab / 16];  ///< For each run.
   union {
-    int16_t sums[kSlab / 16];       ///< For each group, if the span is 256.
-    float scaled_sums[kSlab / 32];  ///< Otherwise.
+    Long whole;
+    Short spans;
   };
 };
 

@@ -124,6 +124,7 @@ struct Unpacked {
   Bytes quads[kSlab / kQuad][kVectors];
   AnyScales scales;
   int zero;
+  int largest;  ///< The magnitude of the format's values.
 };
 
 /// Reads those quads as a PackedSlab reads its codes.
@@ -171,9 +172,9 @@ template <Recipe recipe>
 HWY_INLINE Floats add_run(Floats totals, Ints sums, const ShortScales& scales, const TokenSlab& x, size_t chunk,
                           int first, int v) {
   const size_t group = chunk * (kChunk / recipe.group) + first / recipe.group;
-  totals = hn::MulAdd(run_total<recipe.is_narrow>(sums) * splat(x.scales[chunk]), scales.steps[group][v], totals);
+  totals = hn::MulAdd(run_total<recipe.is_narrow>(sums) * splat(x.spans.scales[chunk]), scales.steps[group][v], totals);
   if (recipe.has_offsets && first == 0)
-    return hn::MulAdd(splat(x.scaled_sums[chunk]), scales.offsets[chunk][v], totals);
+    return hn::MulAdd(splat(x.spans.scaled_sums[chunk]), scales.offsets[chunk][v], totals);
   return totals;
 }
 
@@ -197,10 +198,10 @@ HWY_INLINE Floats add_totals(Floats results, Ints totals, const LongScales& scal
   if constexpr (recipe.has_offsets) {
     Ints mins = hn::Zero(kI32);
     NYBBLE_EACH(pair, kSlab / recipe.group / 2)
-      mins = add_pair_products(mins, scales.min_pairs[pair][v], broadcast_word(x.sums + 2 * pair));
+      mins = add_pair_products(mins, scales.min_pairs[pair][v], broadcast_word(x.whole.sums + 2 * pair));
     sum = hn::MulAdd(hn::ConvertTo(kF32, mins), scales.min_scale[v], sum);
   }
-  return hn::MulAdd(sum, splat(x.scales[0]), results);
+  return hn::MulAdd(sum, splat(x.whole.scale), results);
 }
 
 }  // namespace nybble::cpu::HWY_NAMESPACE

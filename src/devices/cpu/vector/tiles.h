@@ -26,26 +26,45 @@ HWY_INLINE auto chunk_vectors(const Slab& slab, size_t chunk, std::integer_seque
   return std::array{slab.chunk(chunk, v)...};
 }
 
+template <Recipe recipe>
+HWY_INLINE int start_of(const TokenSlab& x, size_t run) {
+  return recipe.zero == 0 ? 0 : x.starts[run];
+}
+
+template <int tokens>
+HWY_INLINE int reach_of(const TokenSlab* x) {
+  int reach = 0;
+  NYBBLE_EACH(t, tokens) reach = HWY_MAX(reach, x[t].whole.reach);
+  return reach;
+}
+
+/// Adds the products of the run that starts at column `first` of a chunk.
+template <Recipe recipe, int tokens, class Weights>
+HWY_INLINE void add_run_products(const Weights& weights, const TokenSlab* x, size_t chunk, int first,
+                                 Ints (&sums)[tokens][kVectors]) {
+  NYBBLE_EACH(quad, recipe.run / kQuad) {
+    Bytes bytes[kVectors];
+    NYBBLE_EACH(v, kVectors) bytes[v] = weights[v].quad(first / kQuad + quad);
+    NYBBLE_EACH(t, tokens) {
+      const Bytes inputs = inputs_of(x[t], chunk, first / kQuad + quad);
+      NYBBLE_EACH(v, kVectors) sums[t][v] = add_products<recipe.is_narrow>(sums[t][v], bytes[v], inputs);
+    }
+  }
+}
+
 /// Adds the products of a chunk to some tokens' totals.
 template <Recipe recipe, int tokens, class Slab, class AnyScales, class Totals>
 HWY_INLINE void add_chunk(Slab slab, AnyScales& scales, const TokenSlab* x, size_t chunk,
                           Totals (&totals)[tokens][kVectors]) {
+  constexpr int kRuns = kChunk / recipe.run;
   if constexpr (recipe.span != kSlab) slab.read_scales(chunk, scales);
   const auto weights = chunk_vectors(slab, chunk, std::make_integer_sequence<int, kVectors>());
-  NYBBLE_EACH(run, kChunk / recipe.run) {
+  NYBBLE_EACH(run, kRuns) {
     const int first = run * recipe.run;
     Ints sums[tokens][kVectors];
     NYBBLE_EACH(t, tokens)
-      NYBBLE_EACH(v, kVectors)
-        sums[t][v] = hn::Set(kI32, recipe.zero == 0 ? 0 : x[t].starts[chunk * (kChunk / recipe.run) + run]);
-    NYBBLE_EACH(quad, recipe.run / kQuad) {
-      Bytes bytes[kVectors];
-      NYBBLE_EACH(v, kVectors) bytes[v] = weights[v].quad(first / kQuad + quad);
-      NYBBLE_EACH(t, tokens) {
-        const Bytes inputs = inputs_of(x[t], chunk, first / kQuad + quad);
-        NYBBLE_EACH(v, kVectors) sums[t][v] = add_products<recipe.is_narrow>(sums[t][v], bytes[v], inputs);
-      }
-    }
+      NYBBLE_EACH(v, kVectors) sums[t][v] = hn::Set(kI32, start_of<recipe>(x[t], chunk * kRuns + run));
+    add_run_products<recipe>(weights, x, chunk, first, sums);
     NYBBLE_EACH(t, tokens)
       NYBBLE_EACH(v, kVectors) totals[t][v] = add_run<recipe>(totals[t][v], sums[t][v], scales, x[t], chunk, first, v);
   }
@@ -113,8 +132,14 @@ HWY_INLINE void multiply_tiles(Slab slab, AnyScales& scales, IntegerProduct prod
   while (product.tokens > 0) {
     const int tokens = next_tile<most>(product.tokens);
     const int lines = HWY_MIN(tile_lines, chunk_lines);
-    with_count<most>(tokens,
-                     [&]<int count>() NYBBLE_INLINE { multiply_tile<recipe, count>(slab, scales, product, lines); });
+    with_count<most>(tokens, [&]<int count>() NYBBLE_INLINE {
+      // A slab that counts on sums of 16 bits has another form, for the rare tokens that could overflow those.
+      if constexpr (requires { slab.most_reach(); }) {
+        if (reach_of<count>(product.x) > slab.most_reach())
+          return multiply_tile<recipe, count>(slab.wide(), scales, product, lines);
+      }
+      multiply_tile<recipe, count>(slab, scales, product, lines);
+    });
     skip_tokens(product, tokens);
     product.upcoming += lines * kCacheLine * (product.depth / kChunk);
     chunk_lines -= lines;
