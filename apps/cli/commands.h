@@ -9,6 +9,7 @@ namespace nybble::cli {
 Command bench_command();
 Command check_command();
 Command devices_command();
+Command embed_command();
 Command fetch_command();
 Command inspect_command();
 Command logits_command();
@@ -21,6 +22,7 @@ Command tokenize_command();
 inline std::vector<Command> all_commands() {
   std::vector<Command> commands;
   commands.push_back(run_command());
+  commands.push_back(embed_command());
   commands.push_back(bench_command());
   commands.push_back(logits_command());
   commands.push_back(quantize_command());

@@ -69,7 +69,13 @@ Checkpoint ModelFlags::open() const {
 }
 
 Model ModelFlags::load() const {
-  const Checkpoint checkpoint = open();
+  Model loaded = load(open());
+  require(loaded.info().embedding == 0, "{} is an encoder, which gives no text or logits; use nybble embed",
+          loaded.info().name);
+  return loaded;
+}
+
+Model ModelFlags::load(const Checkpoint& checkpoint) const {
   ProgressBar bar;
   ModelOptions chosen = options;
   chosen.quantize.clear();

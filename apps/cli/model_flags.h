@@ -22,10 +22,11 @@ struct ModelFlags {
 
   /// These flags, which point into this object, followed by `more`.
   std::vector<Flag> flags(std::vector<Flag> more);
-  /// Shows notes and progress on standard error.
+  /// Shows notes and progress on standard error, as the two below do. Refuses an encoder.
   Model load() const;
-  /// The same, but for putting the model on a device.
+  /// The two halves of that, for any model.
   Checkpoint open() const;
+  Model load(const Checkpoint& checkpoint) const;
 };
 
 }  // namespace nybble::cli

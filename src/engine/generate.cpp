@@ -4,7 +4,7 @@
 
 #include "base/stopwatch.h"
 #include "engine/engine.h"
-#include "text/detokenizer.h"
+#include "text/reply_reader.h"
 #include "text/sampler.h"
 #include "text/stop_matcher.h"
 
@@ -18,24 +18,32 @@ static_assert(kOpeningTokens <= kWindowSlack);
 /// One reply in the making.
 class Generation {
  public:
-  Generation(const Model& model, Sequence& sequence, const GenerateOptions& options, bool starts_text)
+  Generation(const Model& model, Sequence& sequence, const GenerateOptions& options, bool is_chat)
       : model_(model),
         sequence_(sequence),
         options_(options),
         tokenizer_(model.engine().text().tokenizer()),
         sampler_(options.sampling),
-        detokenizer_(tokenizer_, starts_text),
+        reader_(tokenizer_, is_chat),
         stops_(options.stop) {
     require(model.info().embedding == 0, "{} is an encoder, which gives embeddings and no text", model.info().name);
     require(options.max_tokens.value_or(0) >= 0, "the most tokens to generate must not be negative");
+    require(!options.guesser || !model.engine().layout().has_states(),
+            "{} has recurrent states, which cannot take back a wrong guess; do without speculation", model.info().name);
+    require(options.most_guesses >= 1 && options.most_guesses < kWindowSlack,
+            "a step takes from 1 to {} guesses, not {}", kWindowSlack - 1, options.most_guesses);
   }
 
-  Reply run(std::span<const Token> prompt) && {
-    reply_.ending = read(prompt) ? write() : Ending::kCancelled;
-    if (!stops_.stopped()) show(stops_.push(detokenizer_.finish()));
+  Reply run(std::span<const Token> prompt) {
+    text_.assign(prompt.begin(), prompt.end());
+    reply_.ending = read(text_) ? write() : Ending::kCancelled;
+    sequence_.truncate(prompt.size() + reply_.decode.tokens);
+    if (!stops_.stopped()) show(stops_.push(reader_.finish()));
     if (!stops_.stopped()) show(stops_.finish());
-    return std::move(reply_);
+    return reply_;
   }
+
+  std::string answer() const { return std::string(reader_.answer(reply_.text)); }
 
  private:
   bool is_cancelled() const { return options_.is_cancelled && options_.is_cancelled(); }
@@ -58,7 +66,7 @@ class Generation {
       if (sequence_.size() == mark) sequence_.mark();
       const size_t most = sequence_.size() < mark ? mark - sequence_.size() : rest.size();
       const size_t count = std::min<size_t>(most, model_.info().step_tokens);
-      logits_ = model_.step({{sequence_, rest.first(count), count == rest.size() ? 1U : 0U}}).values;
+      logits_ = model_.step({{sequence_, rest.first(count), count == rest.size() ? 1U : 0U}});
       reply_.prefill = {std::ssize(sequence_) - reply_.reused_tokens, stopwatch.seconds()};
     }
     if (sequence_.size() == mark) sequence_.mark();
@@ -77,17 +85,43 @@ class Generation {
     const Stopwatch stopwatch;
     while (true) {
       // A model may have more rows than the tokenizer has tokens.
-      const Token token =
-          sampler_.sample(logits_.first(std::min(logits_.size(), tokenizer_.size())), sequence_.tokens());
+      const Token token = sampler_.sample(logits_[row_].first(std::min(logits_.vocabulary, tokenizer_.size())), text_);
       if (tokenizer_.ends_generation(token)) return Ending::kEndToken;
       reply_.tokens.push_back(token);
-      show(stops_.push(detokenizer_.push(token)));
+      show(stops_.push(reader_.push(token)));
       if (stops_.stopped()) return Ending::kStopString;
       if (options_.max_tokens == std::ssize(reply_.tokens)) return Ending::kMaxTokens;
-      if (std::ssize(sequence_) == model_.info().context) return Ending::kContextFull;
+      if (std::ssize(text_) == model_.info().context) return Ending::kContextFull;
       if (is_cancelled()) return Ending::kCancelled;
-      logits_ = model_.step({{sequence_, std::span(&token, 1)}}).values;
+      advance(token);
       reply_.decode = {reply_.decode.tokens + 1, stopwatch.seconds()};
+    }
+  }
+
+  /// Gets the logits that follow `token`. If it was guessed, the last step has made them already.
+  void advance(Token token) {
+    text_.push_back(token);
+    if (++row_ < step_.size() && step_[row_] == token) {
+      ++reply_.right_guesses;
+      return;
+    }
+    sequence_.truncate(text_.size() - 1);
+    step_.assign(1, token);
+    if (options_.guesser) add_guesses();
+    logits_ = model_.step({{sequence_, step_, step_.size()}});
+    row_ = 0;
+  }
+
+  void add_guesses() {
+    const ModelInfo& info = model_.info();
+    const int64_t tokens_left = options_.max_tokens.value_or(info.context) - std::ssize(reply_.tokens);
+    const int64_t most = std::min<int64_t>(
+        {options_.most_guesses, tokens_left - 1, info.logit_rows - 1, info.context - std::ssize(text_)});
+    if (most <= 0) return;
+    for (const Token guess : options_.guesser(text_, most)) {
+      if (std::ssize(step_) > most || guess < 0 || guess >= info.vocabulary) return;
+      step_.push_back(guess);
+      ++reply_.guesses;
     }
   }
 
@@ -101,18 +135,19 @@ class Generation {
   const GenerateOptions& options_;
   const Tokenizer& tokenizer_;
   Sampler sampler_;
-  Detokenizer detokenizer_;
+  ReplyReader reader_;
   StopMatcher stops_;
-  std::span<const float> logits_;
+  std::vector<Token> text_;  ///< The prompt, which may have been a view of the sequence's own tokens, and the reply.
+  std::vector<Token> step_;  ///< What the last step read: a token, and guesses after it.
+  Logits logits_;            ///< For each of those.
+  size_t row_ = 0;           ///< The one that follows the text.
   Reply reply_;
 };
 
 }  // namespace
 
 Reply generate(const Model& model, Sequence& sequence, std::span<const Token> prompt, const GenerateOptions& options) {
-  // The prompt may be a view of the sequence's own tokens, which are about to change.
-  const std::vector<Token> own(prompt.begin(), prompt.end());
-  return Generation(model, sequence, options, false).run(own);
+  return Generation(model, sequence, options, false).run(prompt);
 }
 
 Reply complete(const Model& model, std::string_view prompt, const GenerateOptions& options) {
@@ -120,17 +155,21 @@ Reply complete(const Model& model, std::string_view prompt, const GenerateOption
   return generate(model, sequence, model.tokenize(prompt), options);
 }
 
-Chat::Chat(Model model, std::vector<Message> messages)
-    : model_(std::move(model)), sequence_(model_.start()), messages_(std::move(messages)) {
+Chat::Chat(Model model, std::vector<Message> messages, std::string variables)
+    : model_(std::move(model)),
+      sequence_(model_.start()),
+      messages_(std::move(messages)),
+      variables_(std::move(variables)) {
   model_.engine().text().chat_template();
 }
 
-Reply Chat::say(std::string text, const GenerateOptions& options) {
+Reply Chat::send(Message message, const GenerateOptions& options) {
   std::vector<Message> messages = messages_;
-  messages.push_back({"user", std::move(text)});
-  const std::vector<Token> prompt = model_.engine().text().chat_template().encode(messages);
-  Reply reply = Generation(model_, sequence_, options, true).run(prompt);
-  messages.push_back({"assistant", reply.text});
+  messages.push_back(std::move(message));
+  const std::vector<Token> prompt = model_.engine().text().chat_template().encode(messages, {.variables = variables_});
+  Generation generation(model_, sequence_, options, true);
+  Reply reply = generation.run(prompt);
+  messages.push_back({"assistant", generation.answer()});
   messages_ = std::move(messages);
   return reply;
 }

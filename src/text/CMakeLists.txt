@@ -10,7 +10,9 @@ add_library(nybble_text STATIC
   chat_template.cpp
   detokenizer.cpp
   merger.cpp
+  reply_reader.cpp
   sampler.cpp
+  template_json.cpp
   stop_matcher.cpp
   text_file.cpp
   tokenizer.cpp

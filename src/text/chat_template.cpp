@@ -7,6 +7,7 @@
 #include "base/context.h"
 #include "base/fail.h"
 #include "text/jinja/template.h"
+#include "text/template_json.h"
 
 namespace nybble {
 namespace {
@@ -32,20 +33,31 @@ std::vector<Message> fold_instructions(std::span<const Message> messages, size_t
     if (extends_opening || (follows_user && (is_folded || (last_has_instruction && message.role == "user")))) {
       folded.back().content += "\n\n" + message.content;
     } else {
-      folded.push_back({.role = is_folded ? "user" : message.role, .content = message.content});
+      folded.push_back(
+          {.role = is_folded ? "user" : message.role, .content = message.content, .fields = message.fields});
     }
     last_has_instruction = is_folded;
   }
   return folded;
 }
 
+/// Adds the entries of a JSON object, over any of the same names.
+void update(jinja::Entries& entries, std::string_view json, std::string_view what) {
+  for (auto& entry : with_context(what, [&] { return entries_from_json(json, true); })) {
+    std::erase_if(entries, [&](const auto& old) { return old.first.text() == entry.first.text(); });
+    entries.push_back(std::move(entry));
+  }
+}
+
 jinja::Entries variables_for(std::span<const Message> messages, const ChatOptions& options,
                              const Vocabulary& vocabulary) {
   jinja::Items list;
-  for (const auto& [role, content] : messages) {
+  for (const auto& [role, content, fields] : messages) {
     const bool is_known = std::ranges::count(kKnownRoles, role) > 0;
-    list.emplace_back(jinja::Entries{{Value(U"role"), Value(jinja::from_utf8(role, !is_known))},
-                                     {Value(U"content"), Value(jinja::from_utf8(content, true))}});
+    jinja::Entries entries{{Value(U"role"), Value(jinja::from_utf8(role, !is_known))},
+                           {Value(U"content"), Value(jinja::from_utf8(content, true))}};
+    update(entries, fields, "a message's fields");
+    list.emplace_back(std::move(entries));
   }
   jinja::Entries variables{{Value(U"messages"), Value(std::move(list))},
                            {Value(U"add_generation_prompt"), Value(options.add_generation_prompt)},
@@ -55,6 +67,7 @@ jinja::Entries variables_for(std::span<const Message> messages, const ChatOption
        {std::pair{U"bos_token", vocabulary.bos}, std::pair{U"eos_token", vocabulary.eos},
         std::pair{U"unk_token", vocabulary.unknown}, std::pair{U"pad_token", vocabulary.padding}})
     if (token != kNoToken) variables.emplace_back(Value(name), Value(jinja::from_utf8(vocabulary.tokens[token])));
+  update(variables, options.variables, "the template's variables");
   return variables;
 }
 
@@ -107,7 +120,7 @@ ChatTemplate::Prompt ChatTemplate::apply(std::span<const Message> messages, cons
 std::vector<Message> ChatTemplate::adapt(std::span<const Message> messages) const {
   require(!messages.empty(), "a chat needs at least one message");
   std::vector<Message> adapted(messages.begin(), messages.end());
-  for (size_t index = 0; auto& [role, content] : adapted) {
+  for (size_t index = 0; auto& [role, content, fields] : adapted) {
     ++index;
     require(valid_utf8_length(role) == role.size() && valid_utf8_length(content) == content.size(),
             "message {} of the chat is not valid UTF-8", index);
@@ -131,6 +144,7 @@ bool ChatTemplate::keeps_instructions(std::vector<Message> messages) const {
   const std::vector<size_t> places = places_of_messages(prompt.text, prompt.from_messages, messages.size());
   size_t latest = 0;
   for (size_t index = 0; index < messages.size(); ++index) {
+    if (messages[index].role == "tool") continue;  // Gemma 4's puts a result before the text of the call.
     if (places[index] == std::string_view::npos) {
       if (is_instruction(messages[index])) return false;
     } else if (index > 0 || !is_instruction(messages[index])) {  // Mistral's puts the opening one in the last turn.

@@ -17,6 +17,8 @@ class Template;
 
 struct ChatOptions {
   bool add_generation_prompt = true;  ///< Ends the prompt where the assistant's reply begins.
+  /// If not empty, a JSON object of more variables, such as "tools" or "enable_thinking". Its strings stay text too.
+  std::string variables;
 };
 
 /// Lays out a conversation as the model was trained to see it. Copies are cheap; any thread may use one.

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/fail.h"
+#include "text/word_pieces.h"
 #include "text/word_rules.h"
 
 namespace nybble {
@@ -58,6 +59,10 @@ class Reader {
     } else if (type == "Replace" && text_of(step.at("pattern"), "String") == " " &&
                text_of(step, "content") == kSpaceMark) {
       marks_spaces_ = true;
+    } else if (type == "BertNormalizer" && flag(step, "clean_text", true) && flag(step, "handle_chinese_chars", true)) {
+      normalizes_as_bert_ = true;
+      vocabulary_.lower_case = flag(step, "lowercase", true);
+      vocabulary_.strip_accents = flag(step, "strip_accents", vocabulary_.lower_case);
     } else {
       refuse("normalizer", step);
     }
@@ -79,8 +84,11 @@ class Reader {
       patterns.emplace_back(flag(step, "individual_digits") ? kEachDigitPattern : kDigitsPattern);
     } else if (type == "Split" && text_of(step, "behavior") == "Isolated" && step.at("pattern").contains("Regex")) {
       patterns.push_back(text_of(step.at("pattern"), "Regex"));
-    } else {
-      refuse("pre-tokenizer", step);
+    } else if (type == "BertPreTokenizer" && normalizes_as_bert_ && first) {
+      patterns.emplace_back(kWordPiecePattern);
+    } else if (type != "Split" || !marks_spaces_ || text_of(step.at("pattern"), "String") != " " ||
+               flag(step, "invert")) {
+      refuse("pre-tokenizer", step);  // Gemma's splits at spaces, of which its normalizer has left none.
     }
   }
 
@@ -94,8 +102,9 @@ class Reader {
 
   void read_model(const json& model) {
     const std::string type = text_of(model, "type");
+    if (normalizes_as_bert_) return read_word_pieces(model);
     require(type == "BPE" || (type.empty() && model.contains("merges")),
-            "the tokenizer model {:?} is not supported; BPE is", type);
+            "the tokenizer model {:?} is not supported; BPE is, and WordPiece with BertNormalizer", type);
     for (const char* key : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
       const json& value = member(model, key);
       if (!value.is_null() && value != json("") && value != 0) refuse("BPE option", {{key, value}});
@@ -114,6 +123,22 @@ class Reader {
     for (const json& merge : model.at("merges")) read_merge(merge);
     if (const std::string unknown = text_of(model, "unk_token"); !unknown.empty())
       vocabulary_.unknown = find_token(vocabulary_, unknown);
+  }
+
+  void read_word_pieces(const json& model) {
+    constexpr std::string_view kGoesOn = "##";
+    const json& limit = member(model, "max_input_chars_per_word");
+    require(text_of(model, "continuing_subword_prefix") == kGoesOn && limit == kMostWordCharacters &&
+                !vocabulary_.compose && !marks_spaces_ &&
+                vocabulary_.word_patterns == std::vector{std::string(kWordPiecePattern)},
+            "BertNormalizer is supported only with BertPreTokenizer and BERT's own settings of WordPiece");
+    vocabulary_.kind = TokenizerKind::kWordPiece;
+    vocabulary_.space_prefix = SpacePrefix::kEveryRun;
+    const json& ids = model.at("vocab");
+    for (const auto& [word, id] : ids.get_ref<const json::object_t&>())
+      set_token(token_id(id), word.starts_with(kGoesOn) ? word.substr(kGoesOn.size()) : std::string(kSpaceMark) + word,
+                TokenType::kNormal);
+    vocabulary_.unknown = token_id(ids.at(text_of(model, "unk_token")));
   }
 
   void read_merge(const json& merge) {
@@ -160,6 +185,7 @@ class Reader {
   Vocabulary vocabulary_;
   bool spells_bytes_ = false;
   bool marks_spaces_ = false;
+  bool normalizes_as_bert_ = false;
 };
 
 }  // namespace

@@ -15,7 +15,12 @@ namespace {
 // Chat models end a turn with one of these, but their files often name only the token that ends a document.
 constexpr auto kEndSpellings = std::to_array<std::string_view>(
     {"<|endoftext|>", "<|end_of_text|>", "<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<|eot|>", "<|end|>", "<|return|>",
-     "<|call|>", "<end_of_turn>", "<｜end▁of▁sentence｜>"});
+     "<|call|>", "<end_of_turn>", "<turn|>", "<｜end▁of▁sentence｜>"});
+
+// Gemma 4 marks its thoughts and calls with these. Its tokenizer calls them special, but a reply makes no sense
+// without.
+constexpr auto kShownSpellings =
+    std::to_array<std::string_view>({"<|channel>", "<channel|>", "<|tool_call>", "<tool_call|>", "<|\"|>"});
 
 constexpr std::string_view kChatMl =
     "{% for message in messages %}{{ '<|im_start|>' + message.role + '\\n' + message.content + '<|im_end|>\\n' }}"
@@ -82,6 +87,7 @@ void mark_special_tokens(Vocabulary& vocabulary) {
     const bool is_end = token == vocabulary.eos || std::ranges::count(kEndSpellings, spelling) > 0;
     const bool is_added = type == TokenType::kUserDefined || type == TokenType::kControl;
     if (looks_like_control(spelling) ? is_added || is_end : is_added && is_end) type = TokenType::kControl;
+    if (is_added && std::ranges::count(kShownSpellings, spelling) > 0) type = TokenType::kUserDefined;
     if (is_end && type == TokenType::kControl && !(replies_have_parts && spelling == "<|end|>")) ends.push_back(token);
   }
   if (vocabulary.eos != kNoToken) ends.push_back(vocabulary.eos);

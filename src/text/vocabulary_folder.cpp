@@ -50,6 +50,7 @@ void read_ids(const json& config, Vocabulary& vocabulary) {
 
 void read_model_config(const json& config, Vocabulary& vocabulary) {
   read_ids(config, vocabulary);
+  if (const json& text = member(config, "text_config"); text.is_object()) read_model_config(text, vocabulary);
   if (const json& size = member(config, "vocab_size"); size.is_number_unsigned())
     pad_vocabulary(vocabulary, size.get<size_t>());
 }

@@ -39,6 +39,8 @@ constexpr std::string_view kOwnSpacePrefix = "tokenizer.nybble.space_prefix";
 
 // In the order of TokenizerKind.
 constexpr std::array<std::string_view, 3> kModelNames{"gpt2", "llama", "bert"};
+// SentencePiece, with merges in place of scores.
+constexpr std::string_view kGemma4 = "gemma4";
 
 struct IdKey {
   std::string_view key;
@@ -81,8 +83,9 @@ void read_byte_level(const GgufMetadata& metadata, Vocabulary& vocabulary) {
 }
 
 void read_sentence_piece(const GgufMetadata& metadata, Vocabulary& vocabulary) {
-  if (metadata.contains(kOwnMerges)) {
-    vocabulary.merges = metadata.get<Strings>(kOwnMerges);
+  if (const std::string_view key = metadata.get<std::string>(kModel) == kGemma4 ? kMerges : kOwnMerges;
+      metadata.contains(key)) {
+    vocabulary.merges = metadata.get<Strings>(key);
   } else {
     vocabulary.scores = metadata.get(kScores, std::vector<float>(vocabulary.tokens.size()));
   }
@@ -110,6 +113,15 @@ void read_special_tokens(const GgufMetadata& metadata, Vocabulary& vocabulary) {
     if (const Token end = read_id(metadata, key, kNoToken); end != kNoToken) vocabulary.end_tokens.push_back(end);
   vocabulary.add_bos = metadata.get(kAddBos, vocabulary.add_bos) && vocabulary.bos != kNoToken;
   vocabulary.add_eos = metadata.get(kAddEos, vocabulary.add_eos) && vocabulary.eos != kNoToken;
+}
+
+/// Phi-3's tokens for turns swallow the line break that its template puts after them, which its files do not record.
+void absorb_space_as_phi3(Vocabulary& vocabulary) {
+  for (Token token = 0; token < std::ssize(vocabulary.tokens); ++token) {
+    const std::string& spelling = vocabulary.tokens[token];
+    if (vocabulary.types[token] == TokenType::kControl && spelling.starts_with("<|") && spelling != "<|endoftext|>")
+      vocabulary.absorb_space_after.push_back(token);
+  }
 }
 
 /// llama.cpp merges SentencePiece by score. Scoring each token by the first merge that makes it keeps their order.
@@ -154,8 +166,9 @@ Vocabulary read_vocabulary(const GgufMetadata& metadata) {
   require(has_vocabulary(metadata), "{}: the file has no vocabulary, so it cannot be used with text",
           metadata.source());
   const auto model = metadata.get<std::string>(kModel);
-  const size_t kind = std::ranges::find(kModelNames, model) - kModelNames.begin();
-  require(kind < kModelNames.size(), R"({}: the tokenizer {:?} ({}) is not supported; "gpt2", "llama" and "bert" are)",
+  const size_t kind = std::ranges::find(kModelNames, model == kGemma4 ? "llama" : model) - kModelNames.begin();
+  require(kind < kModelNames.size(),
+          R"({}: the tokenizer {:?} ({}) is not supported; "gpt2", "llama", "gemma4" and "bert" are)",
           metadata.source(), model, kModel);
   Vocabulary vocabulary{.kind = static_cast<TokenizerKind>(kind)};
   read_tokens(metadata, vocabulary);
@@ -170,6 +183,9 @@ Vocabulary read_vocabulary(const GgufMetadata& metadata) {
   vocabulary.space_prefix = static_cast<SpacePrefix>(prefix);
   with_context(metadata.source(), [&] { validate(vocabulary); });
   mark_special_tokens(vocabulary);
+  const bool is_phi3 = metadata.get<std::string>("general.architecture", "") == "phi3";
+  if (is_phi3 && vocabulary.kind == TokenizerKind::kSentencePiece && !metadata.contains(kOwnSpacePrefix))
+    absorb_space_as_phi3(vocabulary);
   return vocabulary;
 }
 

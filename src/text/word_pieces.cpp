@@ -10,9 +10,6 @@
 namespace nybble {
 namespace {
 
-// BERT's own limit, which also bounds the search.
-constexpr int kMostCharacters = 100;
-
 utf8proc_category_t category(char32_t code) { return utf8proc_category(static_cast<utf8proc_int32_t>(code)); }
 
 bool is_dropped(char32_t code) {
@@ -50,7 +47,7 @@ void WordPieces::encode(std::string_view word, std::vector<Token>& tokens) const
   const size_t before = tokens.size();
   const auto characters = std::ranges::count_if(word, [](char byte) { return !is_continuation(byte); });
   // The mark is no part of the text's own alphabet.
-  const bool is_plausible = characters <= kMostCharacters && word.find(kSpaceMark) == std::string_view::npos;
+  const bool is_plausible = characters <= kMostWordCharacters && word.find(kSpaceMark) == std::string_view::npos;
   if (is_plausible && spell(std::string(kSpaceMark).append(word), tokens)) return;
   tokens.resize(before);
   tokens.push_back(vocabulary_->unknown);

@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -106,6 +107,19 @@ def hub_model():
 def smollm(hub_model):
     """The folder of the small chat model that `make run` uses."""
     return hub_model("HuggingFaceTB/SmolLM2-135M-Instruct")
+
+
+@pytest.fixture(scope="session")
+def llama_cpp_source():
+    """A checkout of llama.cpp, for its converter, vocabularies and templates."""
+    if "LLAMA_CPP_SOURCE" not in os.environ:
+        pytest.skip("LLAMA_CPP_SOURCE does not name a checkout of llama.cpp")
+    return Path(os.environ["LLAMA_CPP_SOURCE"])
+
+
+def convert_with_llama_cpp(source, *folders):
+    """Writes FOLDER.gguf for each. It runs apart, since it needs the checkout's own gguf package."""
+    Program(sys.executable)("-B", Path(__file__).with_name("convert_with_llama_cpp.py"), source, *folders, timeout=900)
 
 
 @pytest.fixture(scope="session")

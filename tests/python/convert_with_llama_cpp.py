@@ -1,4 +1,4 @@
-"""Runs llama.cpp's converter on folders that have no tokenizer, writing FOLDER.gguf in F32 for each.
+"""Runs llama.cpp's converter on folders that need have no tokenizer, writing FOLDER.gguf in F32 for each.
 
 Usage: convert_with_llama_cpp.py LLAMA_CPP_SOURCE FOLDER...
 """
@@ -16,10 +16,12 @@ import gguf  # noqa: E402
 for folder in folders:
     settings = conversion.ModelBase.load_hparams(folder, False)
     converter = conversion.get_model_class(conversion.get_model_architecture(settings, conversion.ModelType.TEXT))
-    converter.set_vocab = lambda self: self.gguf_writer.add_tokenizer_model("none")
     converter.no_mtp = True
-    # Gemma's converter counts the tokens.
-    stand_in = folder / "tokenizer.json"
-    stand_in.write_text(json.dumps({"model": {"vocab": [0] * settings["vocab_size"]}, "added_tokens": []}))
+    tokenizer = folder / "tokenizer.json"
+    has_tokenizer = tokenizer.exists()
+    if not has_tokenizer:  # Gemma's converter still counts the tokens.
+        converter.set_vocab = lambda self: self.gguf_writer.add_tokenizer_model("none")
+        tokenizer.write_text(json.dumps({"model": {"vocab": [0] * settings["vocab_size"]}, "added_tokens": []}))
     converter(folder, gguf.LlamaFileType.ALL_F32, folder.with_suffix(".gguf"), eager=True).write()
-    stand_in.unlink()
+    if not has_tokenizer:
+        tokenizer.unlink()

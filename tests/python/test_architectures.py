@@ -1,12 +1,10 @@
 """Every architecture against a tiny random model of transformers, from its folder and as llama.cpp converts it."""
 
-import os
-import subprocess
-import sys
-from pathlib import Path
+import json
 
+import numpy as np
 import pytest
-from conftest import EXACT, TOKENS
+from conftest import EXACT, TOKENS, convert_with_llama_cpp
 from float64_model import relative_error
 
 pytestmark = pytest.mark.full
@@ -81,13 +79,9 @@ def oracles(request, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def converted(oracles):
-    source = os.environ.get("LLAMA_CPP_SOURCE")
-    if source is None:
-        pytest.skip("LLAMA_CPP_SOURCE does not name a checkout of llama.cpp, whose converter this needs")
+def converted(oracles, llama_cpp_source):
     folders = {name: folder for name, (folder, _) in oracles.items() if name in CONVERTIBLE}
-    script = Path(__file__).with_name("convert_with_llama_cpp.py")
-    subprocess.run([sys.executable, "-B", script, source, *folders.values()], check=True)
+    convert_with_llama_cpp(llama_cpp_source, *folders.values())
     return {name: folder.with_suffix(".gguf") for name, folder in folders.items()}
 
 
@@ -104,3 +98,35 @@ def test_a_folder_matches_transformers(logits, oracles, name):
 @pytest.mark.parametrize("name", CONVERTIBLE)
 def test_a_converted_file_matches_transformers(logits, oracles, converted, name):
     assert relative_error(logits(converted[name], *EXACT, "--device", "cpu", "--step", 37), oracles[name][1]) < 1e-4
+
+
+def test_gpt_oss_in_mxfp4_matches_its_decoded_weights(logits, tmp_path):
+    import torch
+    from safetensors.torch import load_file, save_file
+    from transformers import AutoConfig, AutoModelForCausalLM
+    from transformers.integrations.mxfp4 import convert_moe_packed_tensors
+
+    torch.manual_seed(0)
+    model = AutoModelForCausalLM.from_config(AutoConfig.for_model("gpt_oss", **SIZES | MODELS["gpt-oss"][1])).eval()
+    packed, replaced = {}, []
+    with torch.no_grad():
+        for name, parameter in model.named_parameters():
+            if not name.endswith(("experts.gate_up_proj", "experts.down_proj")):
+                continue
+            experts, inputs, outputs = parameter.shape
+            blocks = torch.randint(256, (experts, outputs, inputs // 32, 16), dtype=torch.uint8)
+            scales = torch.randint(120, 124, blocks.shape[:3], dtype=torch.uint8)
+            parameter.copy_(convert_moe_packed_tensors(blocks, scales, dtype=torch.float32))
+            packed |= {f"{name}_blocks": blocks, f"{name}_scales": scales}
+            replaced.append(name)
+        expected = model(torch.tensor([TOKENS])).logits[0].numpy()
+    model.save_pretrained(tmp_path)
+    tensors = {
+        name: tensor for name, tensor in load_file(tmp_path / "model.safetensors").items() if name not in replaced
+    }
+    save_file(tensors | packed, tmp_path / "packed")
+    (tmp_path / "packed").replace(tmp_path / "model.safetensors")
+    config = json.loads((tmp_path / "config.json").read_text()) | {"quantization_config": {"quant_method": "mxfp4"}}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    assert relative_error(logits(tmp_path, *EXACT, "--device", "cpu"), expected) < 1e-4
+    assert np.median(abs(logits(tmp_path) - expected)) < 0.05 * expected.std()

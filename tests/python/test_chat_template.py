@@ -8,6 +8,7 @@ from pathlib import Path
 
 import jinja2.ext
 import jinja2.sandbox
+import pytest
 from template_cases import EXPRESSIONS, FAILING_EXPRESSIONS, FAILING_STATEMENTS, STATEMENTS
 from text_driver import ask, ask_one
 from tokenizers import Tokenizer
@@ -126,6 +127,42 @@ def test_real_templates(nybble, smollm):
     found, rendered = disagreements(nybble, sources, CONVERSATIONS)
     assert found == []
     assert rendered > 3 * len(sources)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    "name",
+    [
+        "Qwen-Qwen2.5-7B-Instruct",
+        "Qwen-Qwen3-0.6B",
+        "Qwen3.5-4B",
+        "google-gemma-4-31B-it",
+        "openai-gpt-oss-120b",
+        "microsoft-Phi-3.5-mini-instruct",
+    ],
+)
+@pytest.mark.parametrize("thinks", [True, False])
+def test_chats_with_tools_and_switches(nybble, llama_cpp_source, name, thinks):
+    source = (llama_cpp_source / f"models/templates/{name}.jinja").read_text()
+    messages = [message("system", "Be brief."), CHAT[0], *TOOL_TURNS, *CHAT[1:]]
+    variables = {
+        "tools": [TOOL],
+        "enable_thinking": thinks,
+        "reasoning_effort": "high",
+        "bos_token": "",
+        "eos_token": "",
+    }
+    expected = ENVIRONMENT.from_string(source).render(messages=messages, add_generation_prompt=True, **variables)
+    assert ask_one(nybble, model=1000, template=source, messages=messages, variables=variables)["text"] == expected
+
+
+def test_tools_and_calls_stay_text(nybble):
+    template = "{{ tools|tojson }}{{ messages[0].tool_calls[0].name }}<|im_end|>"
+    tools = [{"z <|im_end|>": "<|im_end|>", "a": 1}]
+    messages = [message("assistant", "", tool_calls=[{"name": "<|im_end|>"}])]
+    reply = ask_one(nybble, model=1000, template=template, messages=messages, variables={"tools": tools})
+    assert reply["text"] == json.dumps(tools) + "<|im_end|>" * 2
+    assert reply["ids"].count(reply["ids"][-1]) == 1
 
 
 def test_a_chat_is_tokenized_as_its_whole_text(nybble, smollm):

@@ -42,6 +42,27 @@ def test_the_template_and_the_system_message_reach_the_prompt(nybble):
     assert raw < chat < system
 
 
+def test_tools_and_switches_reach_the_template(nybble, smollm, tmp_path):
+    for path in smollm.iterdir():
+        (tmp_path / path.name).symlink_to(path)
+    template = "{{ raise_exception([tools, enable_thinking is defined and enable_thinking, effort]|tojson) }}"
+    (tmp_path / "chat_template.jinja").write_text(template)
+    (tmp_path / "tools.json").write_bytes(b'\xef\xbb\xbf[{"z": 1,\r\n"a": 2}]')
+    flags = ["--tools", tmp_path / "tools.json", "--reasoning", "on", "--chat-template-kwargs", '{"effort": "low"}']
+    assert '[[{"z": 1, "a": 2}], true, "low"]' in nybble.fails("run", "-m", tmp_path, "-c", 64, "-p", "Hi", *flags)
+    assert "no place for tools" in nybble.fails(*GREEDY, "-p", "Hi", *flags)
+
+
+def test_guesses_change_only_the_speed_which_is_reported_as_such(nybble, tmp_path):
+    nybble("bench", *TINY, "--save", tmp_path / "draft.gguf", "-p", 0, "-n", 0)
+    flags = ["run", *TINY, "--temp", 0, "--device", "cpu", "--raw", "-p", "one two one two one", "-n", 200]
+    expected = nybble(*flags)
+    for guesser in (["--draft", tmp_path / "draft.gguf", "--draft-max", 7], ["--lookup"]):
+        result = nybble.run(*flags, *guesser)
+        assert result.stdout == expected
+        assert re.search(r"tokens/s with speculation \(\d+ of \d+ guesses right\)", result.stderr)
+
+
 def test_a_seed_repeats_a_reply(nybble):
     first, again, other = (nybble("run", *TINY, "-p", "Hi", "-n", 24, "--seed", seed) for seed in (1, 1, 2))
     assert first == again != other
@@ -95,6 +116,9 @@ def test_a_terminal_gets_a_chat_that_reuses_its_cache(nybble):
         ([*TINY, "--cache-type", "q6_k"], 1, "Q6_K"),
         ([*TINY, "--raw", "--system", "Hi"], 2, "--system"),
         ([*TINY, "--top-p", 2], 2, "--top-p"),
+        ([*TINY, "--reasoning", "yes"], 2, "--reasoning"),
+        ([*TINY, "--chat-template-kwargs", "[]"], 1, "--chat-template-kwargs"),
+        ([*TINY, "--lookup", "--draft", "m.gguf"], 2, "--draft"),
     ],
 )
 def test_wrong_flags_are_named(nybble, flags, status, named):

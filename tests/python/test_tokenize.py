@@ -79,12 +79,20 @@ def sentence_piece(**metaspace):
     return Tokenizer.from_str(json.dumps(saved))
 
 
+def gemma():
+    tokenizer = sentence_piece()
+    tokenizer.normalizer = normalizers.Replace(" ", "▁")
+    tokenizer.pre_tokenizer = pre.Split(" ", "merged_with_previous")
+    return tokenizer
+
+
 TRAINED = {
     "llama3": lambda: byte_level(LLAMA3, ignore_merges=True),
     "qwen2": lambda: byte_level(LLAMA3.replace("{1,3}", ""), normalizers.NFC()),
     "tekken": lambda: byte_level(TEKKEN, ignore_merges=True),
     "prefix-space": lambda: byte_level(None),
     "llama2": sentence_piece,
+    "gemma": gemma,
     "mistral": lambda: sentence_piece(prepend_scheme="first", split=False),
     "metaspace-split": lambda: sentence_piece(prepend_scheme="always", split=True),
     "metaspace-never": lambda: sentence_piece(prepend_scheme="never", split=False),
@@ -144,10 +152,18 @@ def test_one_character_200_000_times(nybble, folder):
     assert ask_one(nybble, model=folder, texts=texts)["ids"] == expected
 
 
-@pytest.mark.parametrize("name", ["gpt-2", "llama-spm", "bert-bge"])
-def test_llama_cpp_test_files(nybble, shared_data, name, tmp_path):
-    model = shared_data / f"tokenizers/ggml-vocab-{name}.gguf"
-    texts = model.with_suffix(".gguf.inp").read_bytes().decode().split("\n__ggml_vocab_test__\n")[:-1]
+SHARED = ["gpt-2", "llama-spm", "bert-bge"]
+ONLY_IN_SOURCE = [
+    pytest.param(name, marks=pytest.mark.full) for name in ("gemma-4", "phi-3", "qwen2", "qwen35", "llama-bpe")
+]
+
+
+@pytest.mark.parametrize("name", [*SHARED, *ONLY_IN_SOURCE])
+def test_llama_cpp_test_files(nybble, request, name, tmp_path):
+    root, folder = ("shared_data", "tokenizers") if name in SHARED else ("llama_cpp_source", "models")
+    model = request.getfixturevalue(root) / folder / f"ggml-vocab-{name}.gguf"
+    separator = "\n__ggml_vocab_test__\n"
+    texts = model.with_suffix(".gguf.inp").read_bytes().decode().removesuffix(separator).split(separator)
     expected = [list(map(int, line.split())) for line in model.with_suffix(".gguf.out").read_text().splitlines()]
     assert ask_one(nybble, model=model, texts=texts, special=False)["ids"] == expected
     (tmp_path / "text").write_bytes(texts[-1].encode())
@@ -177,6 +193,10 @@ def test_word_pieces_agree_with_tokenizers(nybble, tmp_path, lower_case):
     for text, ids in zip(texts, reply["ids"], strict=True):
         assert ids == reference.encode(text).ids, ascii(text)
     assert ask_one(nybble, model=tmp_path / "again.gguf", texts=texts) == reply
+
+    reference.post_processor = processors.TemplateProcessing("[CLS] $A [SEP]", None, [("[CLS]", 2), ("[SEP]", 3)])
+    reference.save(str(tmp_path / "tokenizer.json"))
+    assert ask_one(nybble, model=tmp_path, texts=texts)["ids"] == reply["ids"]
 
 
 @pytest.mark.full

@@ -4,6 +4,7 @@
 #include "text/detokenizer.h"
 #include "text/failure.h"
 #include "text/jinja/template.h"
+#include "text/reply_reader.h"
 
 namespace nybble {
 namespace {
@@ -109,6 +110,28 @@ TEST(Jinja, StopsAtItsLimits) {
     EXPECT_TRUE(fails_with(part, [&, text = source] { (void)jinja::Template(text).render({}, limits); }))
         << source.substr(0, 120);
   }
+}
+
+TEST(ReplyReader, ShowsChannelsBetweenTagsAndKeepsTheLastAsTheAnswer) {
+  Vocabulary vocabulary = synthetic_vocabulary(300);
+  vocabulary.chat_template = "<|channel|>";
+  for (const char* spelling : {"<|start|>", "<|channel|>", "<|message|>", "<|end|>", "<|return|>"}) {
+    vocabulary.tokens.emplace_back(spelling);
+    vocabulary.types.push_back(TokenType::kControl);
+  }
+  const Tokenizer tokenizer(vocabulary);
+  const auto read = [&](const std::string& ending) {
+    ReplyReader reader(tokenizer, true);
+    std::string text;
+    for (const Token token :
+         tokenizer.encode("<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant<|channel|>" + ending))
+      text += reader.push(token);
+    text += reader.finish();
+    return text + " / " + std::string(reader.answer(text));
+  };
+  EXPECT_EQ(read("final<|message|>Yes."), "<think>Hm.</think>\nYes. / Yes.");
+  EXPECT_EQ(read("commentary to=f.g json<|message|>{}"),
+            "<think>Hm.</think>\n<call to=f.g>{}</call> / <call to=f.g>{}</call>");
 }
 
 }  // namespace

@@ -6,28 +6,13 @@
 #include "text/chat_template.h"
 #include "text/detokenizer.h"
 #include "text/jinja/template.h"
+#include "text/template_json.h"
 #include "text/vocabulary_gguf.h"
 
 namespace nybble {
 namespace {
 
 using Json = nlohmann::ordered_json;
-using jinja::Value;
-
-Value to_value(const Json& json) {
-  if (json.is_null()) return Value::none();
-  if (json.is_boolean()) return Value(json.get<bool>());
-  if (json.is_number_integer()) return Value(json.get<int64_t>());
-  if (json.is_number()) return Value(json.get<double>());
-  if (json.is_string()) return Value(jinja::from_utf8(json.get<std::string>()));
-  jinja::Items items;
-  jinja::Entries entries;
-  for (const auto& item : json.items()) {
-    items.push_back(to_value(item.value()));
-    entries.emplace_back(Value(jinja::from_utf8(item.key())), items.back());
-  }
-  return json.is_array() ? Value(items) : Value(entries);
-}
 
 /// The least that llama.cpp needs to open a file for its vocabulary.
 void save(const Vocabulary& vocabulary, const std::string& path) {
@@ -46,7 +31,7 @@ Vocabulary load(const Json& model) {
 Json answer(const Json& request) {
   if (!request.contains("model")) {
     const jinja::Template source(request.at("template").get<std::string>());
-    return {{"text", jinja::to_utf8(source.render(to_value(request.at("variables")).entries()))}};
+    return {{"text", jinja::to_utf8(source.render(entries_from_json(request.at("variables").dump(), false)))}};
   }
   const Tokenizer tokenizer(load(request.at("model")));
   const Vocabulary& vocabulary = tokenizer.vocabulary();
@@ -61,9 +46,14 @@ Json answer(const Json& request) {
   if (request.contains("messages")) {
     const ChatTemplate chat(tokenizer, request.value("template", vocabulary.chat_template));
     std::vector<Message> messages;
-    for (const Json& message : request.at("messages")) messages.push_back({message.at("role"), message.at("content")});
-    reply["text"] = chat.render(messages);
-    reply["ids"] = chat.encode(messages);
+    for (Json message : request.at("messages")) {
+      messages.push_back({message.at("role"), message.at("content")});
+      for (const char* key : {"role", "content"}) message.erase(key);
+      messages.back().fields = message.dump();
+    }
+    const ChatOptions options{.variables = request.value("variables", Json::object()).dump()};
+    reply["text"] = chat.render(messages, options);
+    reply["ids"] = chat.encode(messages, options);
   }
   return reply;
 }
