@@ -76,9 +76,11 @@ void add_timed_cases(Cases& cases) {
   add_timed_copies(cases);
   add_embeddings(cases);
   add_rows(cases);
-  for (const Type type : weight_types()) add_product(cases, type, 1);
+  for (const int64_t tokens : {1, 512}) {
+    for (const Type type : weight_types()) add_product(cases, type, tokens);
+  }
   for (const Type type : {Type::Q4_K, Type::Q8_0, Type::F16}) {
-    for (const int64_t tokens : {4, 16, 64, 512}) add_product(cases, type, tokens);
+    for (const int64_t tokens : {4, 16, 64}) add_product(cases, type, tokens);
   }
   for (const Type type : {Type::F16, Type::Q8_0}) {
     add_attention(cases, type, "decode", 1, false);

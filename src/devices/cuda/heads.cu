@@ -39,6 +39,33 @@ struct HeadsJob {
   Fault* fault;
 };
 
+/// What goes into one element of a head. All of it is known before the products are.
+struct Term {
+  int at;
+  int pair;  ///< Negative if it does not turn.
+  int partner;
+  float gain;
+  float partner_gain;  ///< With the sign of the sine.
+
+  Term() = default;
+  __device__ Term(const Heads& heads, int element) : at(max(min(element, heads.size - 1), 0)), pair(-1), partner(at) {
+    const bool is_second = heads.is_adjacent ? at % 2 == 1 : at >= heads.pairs;
+    if (at < 2 * heads.pairs) {
+      pair = heads.is_adjacent ? at / 2 : at - (is_second ? heads.pairs : 0);
+      partner = heads.is_adjacent ? at ^ 1 : pair + (is_second ? 0 : heads.pairs);
+    }
+    gain = heads.gain != nullptr ? heads.gain[at] : 1;
+    partner_gain = (heads.gain != nullptr ? heads.gain[partner] : 1) * (is_second ? 1.0F : -1.0F);
+  }
+};
+
+/// Out of line, so that the kernel's instances share it.
+__device__ __noinline__ void round_one_block(Type type, const float* weights, std::byte* blocks, int block) {
+  formats::with_format<formats::Rounded>(type, [&]<class F>(F /*format*/) {
+    formats::round_block<F>(weights, reinterpret_cast<uint8_t*>(blocks) + block * F::kBytes);
+  });
+}
+
 /// Each lane rounds one block of the head, exactly as the host does.
 template <int held>
 __device__ void store_blocks(const Heads& heads, const std::array<float, held>& y, std::byte* to) {
@@ -47,10 +74,7 @@ __device__ void store_blocks(const Heads& heads, const std::array<float, held>& 
 #pragma unroll
   for (int i = 0; i < held; ++i) staged[i * (kWarp + 1) + lane] = y[i];
   __syncwarp();
-  if (lane * kWarp >= heads.size) return;
-  formats::with_format<formats::Rounded>(heads.type, [&]<class F>(F /*format*/) {
-    formats::round_block<F>(staged + lane * (kWarp + 1), reinterpret_cast<uint8_t*>(to) + lane * F::kBytes);
-  });
+  if (lane * kWarp < heads.size) round_one_block(heads.type, staged + lane * (kWarp + 1), to, lane);
 }
 
 template <int held>
@@ -60,39 +84,48 @@ __global__ void __launch_bounds__(kWarps* kWarp) finish(const __grid_constant__ 
   const Heads& heads = job.branches[(number >= job.branches[1].first_head) + (number >= job.branches[2].first_head)];
   const int head = number - heads.first_head;
   const int lane = static_cast<int>(threadIdx.x % kWarp);
-  begin_kernel();
+  allow_next_kernel();
+  std::array<Term, held> terms;
+#pragma unroll
+  for (int i = 0; i < held; ++i) terms[i] = Term(heads, i * kWarp + lane);
+  const float* x = heads.x + (token * heads.count + head) * heads.size;
+  const float* cos = heads.cos + token * heads.pairs;
+  const float* sin = heads.sin + token * heads.pairs;
+  wait_for_inputs();
   if (number >= job.heads) return;
 
+  std::array<float4, held> loaded;
+#pragma unroll
+  for (int i = 0; i < held; ++i) {
+    const Term& term = terms[i];
+    loaded[i] = {x[term.at], x[term.partner], term.pair < 0 ? 1 : cos[term.pair], term.pair < 0 ? 0 : sin[term.pair]};
+  }
   const int64_t row = heads.rows ? load_index(heads.rows.type, heads.rows.data + token * heads.rows.strides[3]) : token;
-  const float* x = heads.x + (token * heads.count + head) * heads.size;
-  const auto gain = [&](int at) { return heads.gain != nullptr ? heads.gain[at] : 1; };
   std::array<float, held> y;
   float squares = 0;
 #pragma unroll
   for (int i = 0; i < held; ++i) {
-    const int at = min(i * kWarp + lane, heads.size - 1);
-    const bool turns = at < 2 * heads.pairs;
-    const bool is_second = heads.is_adjacent ? at % 2 == 1 : at >= heads.pairs;
-    const int pair = heads.is_adjacent ? at / 2 : at - (is_second ? heads.pairs : 0);
-    const int partner = heads.is_adjacent ? at ^ 1 : pair + (is_second ? 0 : heads.pairs);
-    const float cos = turns ? heads.cos[token * heads.pairs + pair] : 1;
-    const float sin = turns ? heads.sin[token * heads.pairs + pair] : 0;
-    const float other = turns ? x[partner] * gain(partner) : 0;
-    y[i] = x[at] * gain(at) * cos + other * (is_second ? sin : -sin);
-    if (i * kWarp + lane < heads.size) squares += x[at] * x[at];
+    const auto [own, partner, cosine, sine] = loaded[i];
+    y[i] = own * terms[i].gain * cosine + (terms[i].pair < 0 ? 0 : partner * terms[i].partner_gain * sine);
+    if (i * kWarp + lane < heads.size) squares += own * own;
   }
-  const float mean = across_lanes(squares, Sum{}) / static_cast<float>(heads.size);
+  const float mean = __fdividef(across_lanes(squares, Sum{}), static_cast<float>(heads.size));
+  const float factor = heads.normalizes ? rsqrtf(mean + heads.epsilon) : 1;
 #pragma unroll
-  for (int i = 0; i < held; ++i) y[i] *= heads.normalizes ? rsqrtf(mean + heads.epsilon) : 1;
+  for (int i = 0; i < held; ++i) y[i] *= factor;
 
   if (heads.rows && !check_index(job.fault, "set_rows", row, heads.result_rows)) return;
   std::byte* to = heads.result + (row * heads.count + head) * heads.head_bytes;
   if (!is_float(heads.type)) return store_blocks<held>(heads, y, to);
+  const auto store_as = [&]<class T>(T* elements) {
 #pragma unroll
-  for (int i = 0; i < held; ++i) {
-    const int at = i * kWarp + lane;
-    if (at < heads.size) store_number(heads.type, to + at * (heads.type == Type::F32 ? 4 : 2), y[i]);
-  }
+    for (int i = 0; i < held; ++i) {
+      if (i * kWarp + lane < heads.size) elements[i * kWarp + lane] = T(y[i]);
+    }
+  };
+  if (heads.type == Type::F32) store_as(reinterpret_cast<float*>(to));
+  if (heads.type == Type::F16) store_as(reinterpret_cast<half*>(to));
+  if (heads.type == Type::BF16) store_as(reinterpret_cast<nv_bfloat16*>(to));
 }
 
 /// A branch that only writes blocks may be cut anywhere between them.

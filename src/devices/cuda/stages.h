@@ -77,6 +77,12 @@ struct BoundProjection {
   std::span<const Branch> used() const { return std::span(branches).first(branch_count); }
 };
 
+/// Some tokens that use one matrix of a stack.
+struct Group {
+  int matrix;
+  int count;  ///< Zero for a group that is not needed.
+};
+
 /// A way to run projections of one shape.
 struct Method {
   std::function<void(const BoundProjection& projection, Scratch& scratch)> run;

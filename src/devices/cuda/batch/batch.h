@@ -41,12 +41,6 @@ struct Products {
 
 void run_epilogues(const Context& context, const BoundProjection& projection, const Products& products);
 
-/// Up to `Halves::group_size` tokens that use one matrix of a stack.
-struct Group {
-  int matrix;
-  int count;  ///< Zero for a group that is not needed.
-};
-
 struct Batch {
   /// A block has this many warps, and each multiplies one strip.
   static constexpr int kWarps = 16;

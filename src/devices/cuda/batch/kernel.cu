@@ -17,6 +17,8 @@ constexpr int kWarpgroups = kWarps / 4;
 // A turn is passed on with this many steps of eight tokens to go, which keeps the tensor cores busy until the next
 // begins.
 constexpr int kTurnLead = 24;
+// A product of a warpgroup takes as long for few tokens as for 56, so up to this many eights, warps are quicker apart.
+constexpr int kMostEightsApart = 2;
 // The tiles that it takes the memory to deliver a wave of blocks' residuals.
 constexpr int kResidualLead = 5;
 
@@ -90,27 +92,39 @@ __device__ __forceinline__ void multiply_together(Accumulators& sums, const Slic
   warpgroup::end();
 }
 
+/// The same with each warp by itself.
+template <int most>
+__device__ __forceinline__ void multiply_apart(Accumulators& sums, const Slice& weights, uint32_t x, int eights,
+                                               Turns turns) {
+  const int lane = static_cast<int>(threadIdx.x % kWarp);
+  turns.wait();
+  turns.pass();
+#pragma unroll
+  for (int i = 0; i < most; ++i) {
+    if (i >= eights) break;
+#pragma unroll
+    for (int step = 0; step < kSlice / 16; step += 2) {
+      const auto b = load_matrices(x + i * 8 * Halves::kTokenBytes + octet_offset(8, lane % 8, 2 * step + lane / 8));
+      multiply_add(sums[i], operand(weights, step), b[0], b[1]);
+      multiply_add(sums[i], operand(weights, step + 1), b[2], b[3]);
+    }
+  }
+}
+
 /// Adds a slice of weights times the slice at `x`, of `eights` times eight tokens.
 __device__ __forceinline__ void multiply(Accumulators& sums, const Slice& weights, uint32_t x, int eights,
                                          Turns turns) {
   if constexpr (kHasWarpgroups) {
     warpgroup::settle(sums);
-    with_constant<kMostTokens / 8>(eights - 1, [&]<int i>() { multiply_together<i + 1>(sums, weights, x, turns); });
+    with_constant<kMostTokens / 8>(eights - 1, [&]<int i>() {
+      if constexpr (i < kMostEightsApart)
+        multiply_apart<i + 1>(sums, weights, x, i + 1, turns);
+      else
+        multiply_together<i + 1>(sums, weights, x, turns);
+    });
     warpgroup::settle(sums);
   } else {
-    turns.wait();
-    turns.pass();
-    const int lane = static_cast<int>(threadIdx.x % kWarp);
-#pragma unroll
-    for (int i = 0; i < kMostTokens / 8; ++i) {
-      if (i >= eights) break;
-#pragma unroll
-      for (int step = 0; step < kSlice / 16; step += 2) {
-        const auto b = load_matrices(x + i * 8 * Halves::kTokenBytes + octet_offset(8, lane % 8, 2 * step + lane / 8));
-        multiply_add(sums[i], operand(weights, step), b[0], b[1]);
-        multiply_add(sums[i], operand(weights, step + 1), b[2], b[3]);
-      }
-    }
+    multiply_apart<kMostTokens / 8>(sums, weights, x, eights, turns);
   }
 }
 

@@ -7,6 +7,7 @@ namespace nybble::cuda {
 namespace {
 
 constexpr int kThreads = 256;
+constexpr int kMostThreads = 1024;
 
 struct Conversion {
   Prologue in;
@@ -36,22 +37,24 @@ __device__ Octet load_octet(const float* row, int octet, int size, float otherwi
 
 // A block converts one token. Each thread keeps its first octets in registers, and reads any more again.
 template <int kept_count>
-__global__ void __launch_bounds__(kThreads) convert_tokens(const __grid_constant__ Conversion job) {
+__global__ void __launch_bounds__(kept_count <= 2 ? kMostThreads : kThreads)
+    convert_tokens(const __grid_constant__ Conversion job) {
   begin_kernel();
   const Prologue& in = job.in;
   const float* row = in.x + int64_t{blockIdx.x} * in.width;
   const int own = static_cast<int>(threadIdx.x);
+  const int threads = static_cast<int>(blockDim.x);
   const int octets = job.out.slices * kSlice / 8;
   std::array<Octet, kept_count> kept;
 #pragma unroll
-  for (int i = 0; i < kept_count; ++i) kept[i] = load_octet(row, own + i * kThreads, in.width);
+  for (int i = 0; i < kept_count; ++i) kept[i] = load_octet(row, own + i * threads, in.width);
   const auto for_each_octet = [&](const auto& prepare, const auto& action) {
 #pragma unroll
     for (int i = 0; i < kept_count; ++i) {
-      if (own + i * kThreads < octets) action(own + i * kThreads, kept[i]);
+      if (own + i * threads < octets) action(own + i * threads, kept[i]);
     }
 #pragma unroll 1
-    for (int octet = own + kept_count * kThreads; octet < octets; octet += kThreads)
+    for (int octet = own + kept_count * threads; octet < octets; octet += threads)
       action(octet, prepare(octet, load_octet(row, octet, in.width)));
   };
   const auto mean_of = [&](const auto& term) {
@@ -76,7 +79,7 @@ __global__ void __launch_bounds__(kThreads) convert_tokens(const __grid_constant
     return x;
   };
 #pragma unroll
-  for (int i = 0; i < kept_count; ++i) kept[i] = normalized(own + i * kThreads, kept[i]);
+  for (int i = 0; i < kept_count; ++i) kept[i] = normalized(own + i * threads, kept[i]);
 
   float largest = 0;
   for_each_octet(normalized, [&](int /*octet*/, const Octet& x) { largest = fmaxf(largest, largest_magnitude(x)); });
@@ -135,8 +138,11 @@ __global__ void __launch_bounds__(kThreads) finish_products(const __grid_constan
 }  // namespace
 
 void run_prologue(const Context& context, const Prologue& prologue, const Halves& halves, const Scatter& scatter) {
-  context.launch(prologue.width <= 2 * 8 * kThreads ? convert_tokens<2> : convert_tokens<8>,
-                 {grid_size(prologue.tokens), kThreads}, {prologue, halves, scatter});
+  // Few tokens are waited for, so they take as many threads as they can use. Many need several blocks at a time.
+  const int needed = round_up(halves.slices * kSlice / 16, kWarp);
+  const int threads = std::min(needed, prologue.tokens <= context.multiprocessors() ? kMostThreads : kThreads);
+  context.launch(threads >= std::min(needed, kMostThreads) ? convert_tokens<2> : convert_tokens<8>,
+                 {grid_size(prologue.tokens), threads}, {prologue, halves, scatter});
 }
 
 void run_epilogues(const Context& context, const BoundProjection& projection, const Products& products) {

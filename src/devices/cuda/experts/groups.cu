@@ -7,18 +7,12 @@ namespace nybble::cuda {
 namespace {
 
 constexpr int kSortThreads = 1024;
-// A product takes about as long for any fewer tokens than this.
-constexpr int kSmallestGroup = 32;
+// Up to this mean of tokens for each expert, few have more than the streaming kernel takes.
+constexpr int kMostStreamedMean = 4;
 
-struct Sorting {
+struct Sorting : SortedChoices {
   Operand ids;
-  int experts;
-  int choices;
-  int group_size;
-  int group_count;
-  Group* groups;
-  int* order;   ///< The choice at each place of each group.
-  int* places;  ///< The reverse.
+  int* places;  ///< The reverse of the order.
   Fault* fault;
 };
 
@@ -74,38 +68,40 @@ __global__ void __launch_bounds__(kSortThreads) sort_choices(const __grid_consta
 
 Groups::Groups(const Context& context, int64_t experts, int64_t choices, std::span<const BoundProjection> products,
                Scratch& scratch)
-    : context_(context),
-      experts_(static_cast<int>(grid_size(experts))),
-      choices_(static_cast<int>(grid_size(choices))) {
+    : context_(context), sorted_{static_cast<int>(grid_size(experts)), static_cast<int>(grid_size(choices))} {
   require(experts * int64_t{sizeof(Tally)} <= context.shared_limit(), "expert_linear: {} experts are too many for CUDA",
           experts);
-  const auto fits = [&](const BoundProjection& product) { return Batch(product).set_group_size(context, size_); };
+  int& size = sorted_.group_size;
+  const auto fits = [&](const BoundProjection& product) { return Batch(product).set_group_size(context, size); };
   // Routing is uneven, so a group has room for several times the mean.
-  size_ = static_cast<int>(std::clamp<int64_t>(round_up(3 * choices / experts, 8), kSmallestGroup, Batch::kMostTokens));
+  size = static_cast<int>(std::min<int64_t>(round_up(ceil_div(3 * choices, experts), 8), Batch::kMostTokens));
+  if (choices <= kMostStreamedMean * experts) size = SortedChoices::kStreamedSize;
   while (!std::ranges::all_of(products, fits))
-    require((size_ -= 8) > 0, "the GPU has too little shared memory for a product");
-  count_ = static_cast<int>(std::min(choices, experts + choices / size_));
-  groups_ = scratch.take<Group>(count_);
-  order_ = scratch.take<int>(grid_size(int64_t{count_} * size_));
+    require((size -= 8) > 0, "the GPU has too little shared memory for a product");
+  sorted_.group_count = static_cast<int>(std::min(choices, experts + choices / size));
+  sorted_.groups = scratch.take<Group>(sorted_.group_count);
+  sorted_.order = scratch.take<int>(grid_size(int64_t{sorted_.group_count} * size));
   places_ = scratch.take<int>(choices);
-  inputs_ = {.group_size = size_, .groups = count_};
+  inputs_ = {.group_size = size, .groups = sorted_.group_count};
   for (const BoundProjection& product : products) inputs_.slices = std::max(inputs_.slices, Batch(product).x.slices);
   inputs_.place_in(scratch);
 }
 
 void Groups::sort(const Operand& ids) const {
-  context_.launch(sort_choices, {1, kSortThreads, experts_ * int64_t{sizeof(Tally)}},
-                  {ids, experts_, choices_, size_, count_, groups_, order_, places_, context_.fault()});
+  context_.launch(sort_choices, {1, kSortThreads, sorted_.experts * int64_t{sizeof(Tally)}},
+                  {sorted_, ids, places_, context_.fault()});
 }
 
 void Groups::multiply(const BoundProjection& product) const {
+  if (stream_groups(context_, product, sorted_)) return;
   Batch batch(product);
-  batch.set_group_size(context_, size_);
-  batch.x = {inputs_.panels, inputs_.scales, batch.x.slices, size_, count_};
-  batch.groups = groups_;
-  batch.order = order_;
-  batch.reads_weights_once = choices_ < int64_t{experts_} * size_ / 2;
-  run_prologue(context_, product.prologue, batch.x, {places_, static_cast<int>(choices_ / product.prologue.tokens)});
+  batch.set_group_size(context_, sorted_.group_size);
+  batch.x = {inputs_.panels, inputs_.scales, batch.x.slices, sorted_.group_size, sorted_.group_count};
+  batch.groups = sorted_.groups;
+  batch.order = sorted_.order;
+  batch.reads_weights_once = sorted_.choices <= int64_t{sorted_.experts} * sorted_.group_size / 2;
+  run_prologue(context_, product.prologue, batch.x,
+               {places_, static_cast<int>(sorted_.choices / product.prologue.tokens)});
   run_batch(context_, batch);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "devices/cuda/batch/batch.h"
+#include "devices/cuda/streaming/experts.h"
 
 namespace nybble::cuda {
 
@@ -18,12 +19,7 @@ class Groups {
 
  private:
   const Context& context_;
-  int experts_;
-  int choices_;
-  int size_ = 0;
-  int count_ = 0;
-  Group* groups_ = nullptr;
-  int* order_ = nullptr;
+  SortedChoices sorted_;
   int* places_ = nullptr;
   Halves inputs_;
 };

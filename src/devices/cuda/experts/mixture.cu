@@ -4,7 +4,6 @@
 #include "devices/cuda/experts/groups.h"
 #include "devices/cuda/lower.h"
 #include "devices/cuda/stages.cuh"
-#include "devices/cuda/streaming/experts.h"
 #include "graph/ops/mixture.h"
 
 namespace nybble::cuda {
@@ -55,6 +54,7 @@ struct Binding {
     mixture = {
         .router = {op.router ? own_scores : at.floats(op.scores), static_cast<int>(op.experts()),
                    static_cast<int>(op.used), op.normalizes},
+        .choices = scratch.take<Choice>(choices),
         .into = {Prologue::of(op.x, op.norm, op.width(), at), {{{{at.matrix(op.gate), at.matrix(op.up)}, gating}}}, 1},
         .out_of = {{.x = hidden, .tokens = choices, .width = static_cast<int>(op.inner())},
                    {{{{at.matrix(op.down)}, ending}}},
@@ -68,7 +68,6 @@ class Grouped {
   Grouped(const Context& context, const BoundMixture& mixture, Scratch& scratch)
       : context_(context),
         mixture_(mixture),
-        choices_(scratch.take<Choice>(mixture.out_of.prologue.tokens)),
         each_(scratch.take<float>(mixture.out_of.prologue.tokens * mixture.into.prologue.width)),
         groups_(context, mixture.router.experts, mixture.out_of.prologue.tokens,
                 std::array{mixture.into, mixture.out_of}, scratch) {}
@@ -78,14 +77,16 @@ class Grouped {
     const int used = mixture_.router.used;
     BoundProjection out_of = mixture_.out_of;
     Epilogue& ending = out_of.branches[0].epilogue;
-    const Mixing mixing{each_, choices_, used, grid_size(ceil_div(ending.outputs, 4 * kThreads)), ending};
+    const Mixing mixing{each_, mixture_.choices, used, grid_size(ceil_div(ending.outputs, 4 * kThreads)), ending};
     ending.residual = nullptr;
     ending.end_in(each_);
 
-    choose_experts(context_, mixture_.router, tokens, choices_);
+    choose_experts(context_, mixture_.router, tokens, mixture_.choices);
     constexpr int64_t kBytes = sizeof(Choice);
-    groups_.sort(
-        {reinterpret_cast<std::byte*>(choices_), {1, 1, tokens, used}, {0, 0, used * kBytes, kBytes}, Type::I32});
+    groups_.sort({reinterpret_cast<std::byte*>(mixture_.choices),
+                  {1, 1, tokens, used},
+                  {0, 0, used * kBytes, kBytes},
+                  Type::I32});
     groups_.multiply(mixture_.into);
     groups_.multiply(out_of);
     context_.launch(mix, {grid_size(tokens * mixing.blocks_a_token), kThreads}, mixing);
@@ -94,7 +95,6 @@ class Grouped {
  private:
   const Context& context_;
   const BoundMixture& mixture_;
-  Choice* choices_;
   float* each_;
   Groups groups_;
 };

@@ -3,15 +3,13 @@
 // Each worker warp streams its run of tiles through its own ring in shared memory, and fills the ring before the
 // previous kernel has finished. Then the block converts the whole input for itself, which is quicker than waiting for
 // another kernel to. One more warp fetches what the epilogue needs while the workers multiply. A `Method` says what the
-// input is converted to, and how a tile multiplies it. A `Source` says where the tiles and the input are.
+// input is converted to, and how a tile multiplies it. Its `Source` says where the tiles and the input are.
 #pragma once
 
 #include "devices/cuda/fragments.cuh"
 #include "devices/cuda/streaming/sources.cuh"
 
 namespace nybble::cuda::streaming {
-
-__device__ inline int lane() { return static_cast<int>(threadIdx.x % kWarp); }
 
 template <class T = std::byte>
 __device__ T* shared_at(int offset) {
@@ -39,32 +37,42 @@ struct Share {
   }
 };
 
-template <class Method, class Source>
+template <class Method>
 class Worker {
  public:
-  __device__ Worker(const Share& share, int number)
+  using Source = typename Method::Source;
+
+  __device__ Worker(const Share& share, const Source& source, int number)
       : share_(share),
         stream_(share.stream),
         number_(number),
-        source_(share.job, stream_, share.first_strip),
+        source_(source),
         first_(number * stream_.run),
         end_(min(first_ + stream_.run, stream_.block_tiles)),
         ring_(share.job.rings_at + number * stream_.slots * (stream_.tile_bytes + kArrivalBytes)) {}
 
-  __device__ void fill_ring() const {
+  __device__ void fill_ring() {
+    tiles_ =
+        stream_.tiles + source_.matrix() * share_.job.experts.bytes + share_.first_strip * share_.stream.strip_bytes;
     const int bytes = stream_.tile_bytes;
     if (lane() < stream_.slots) arrival(ring_ + lane() * (bytes + kArrivalBytes), bytes).initialize();
     Arrival::publish();
+    const auto begun = static_cast<unsigned>(clock());
 #pragma unroll 1
-    for (int i = 0; i < min(stream_.slots, end_ - first_); ++i)
+    for (int i = 0; i < min(stream_.slots, end_ - first_); ++i) {
+      if (stream_.pace > 0) {
+        while (static_cast<int>(static_cast<unsigned>(clock()) - begun) < (i * kWorkers + number_) * stream_.pace)
+          __nanosleep(20);
+      }
       fetch(ring_ + i * (bytes + kArrivalBytes), first_ + i, bytes);
+    }
   }
 
   __device__ void convert_input() const {
     const bool normalizes = share_.job.prologue.normalizes;
-    if (Method::tokens(share_.job) == 1) {
+    if (source_.tokens() == 1) {
       normalizes ? convert<true, 2, 1>() : convert<false, 4, 1>();
-    } else if (Method::tokens(share_.job) <= kMostTokens / 2) {
+    } else if (source_.tokens() <= kMostTokens / 2) {
       normalizes ? convert<true, 1, kMostTokens / 2>() : convert<false, 2, kMostTokens / 2>();
     } else {
       normalizes ? convert<true, 1, kMostTokens>() : convert<false, 1, kMostTokens>();
@@ -76,7 +84,7 @@ class Worker {
   __device__ __forceinline__ void multiply() const {
     constexpr int kBytes = Tile<F>::kBytes;
     const int ring_end = ring_ + stream_.slots * (kBytes + kArrivalBytes);
-    typename Method::template Multiplier<F> multiplier(share_.job);
+    typename Method::template Multiplier<F> multiplier(share_.job, source_.tokens());
     int slot = ring_;
     int parity = 0;
     for (int tile = first_, strip = stream_.first_strips[number_]; tile < end_; ++strip) {
@@ -89,15 +97,20 @@ class Worker {
         if (tile + stream_.slots < end_) fetch(slot, tile + stream_.slots, kBytes);
         if (slot += kBytes + kArrivalBytes; slot == ring_end) slot = ring_, parity ^= 1;
       }
-      multiplier.end(share_.partial(strip, number_, Method::tokens(share_.job)));
+      multiplier.end(share_.partial(strip, number_, source_.tokens()));
     }
   }
 
  private:
+  static constexpr int kLaneStride = Source::kQuadGap == 4 ? 8 : 4;
+
   __device__ static Arrival arrival(int slot, int tile_bytes) { return {shared_address(shared_at(slot + tile_bytes))}; }
 
   __device__ void fetch(int slot, int tile, int tile_bytes) const {
-    arrival(slot, tile_bytes).start(shared_at(slot), source_.tile(tile, tile_bytes), tile_bytes, true);
+    int64_t at = int64_t{tile} * tile_bytes + (tile >= stream_.matrix_tiles ? stream_.gap : 0);
+    if (source_.gathers()) [[unlikely]]
+      at = source_.gathered(tile, tile_bytes);
+    arrival(slot, tile_bytes).start(shared_at(slot), tiles_ + at, tile_bytes, true);
   }
 
   /// Each round of loads costs a trip to the cache, so a warp loads several chunks of all the tokens at once. The
@@ -112,16 +125,15 @@ class Worker {
       std::array<Octet, chunks> gains;
 #pragma unroll
       for (int i = 0; i < chunks; ++i) {
-        const int at = (first + i * kWorkers) * kChunk + lane() * 8;
-        if (normalizes) gains[i] = load_eight(in.gain, at, in.gain != nullptr ? in.width : 0, 1);
+        const int at = (first + i * kWorkers) * kChunk + kLaneStride * lane();
+        if (normalizes) gains[i] = load_quads<Source::kQuadGap>(in.gain, at, in.gain != nullptr ? in.width : 0, 1);
 #pragma unroll
-        for (int token = 0; token < tokens; ++token)
-          xs[i][token] = Source::input(job, token, token < Method::tokens(job) ? at : in.width);
+        for (int token = 0; token < tokens; ++token) xs[i][token] = source_.input(token, at);
       }
 #pragma unroll
       for (int i = 0; i < chunks * tokens; ++i) {
         const int chunk = first + i / tokens * kWorkers;
-        if (chunk < job.chunks && i % tokens < Method::tokens(job))
+        if (chunk < job.chunks && i % tokens < source_.tokens())
           keep<normalizes>(i % tokens, chunk, xs[i / tokens][i % tokens], gains[i / tokens]);
       }
     }
@@ -136,7 +148,7 @@ class Worker {
       squares += x[i] * x[i];
       x[i] *= gain[i];
     }
-    Method::store(job, stream_, token, chunk, x);
+    Method::store(job, stream_, token, chunk, x, source_.input_factor(chunk * kChunk + kLaneStride * lane()));
     if (normalizes) squares = across_lanes(squares, Sum{});
     if (normalizes && lane() == 0) shared_at<float>(job.squares_at)[token * job.chunks + chunk] = squares;
   }
@@ -144,7 +156,8 @@ class Worker {
   const Share& share_;
   const Stream& stream_;
   int number_;
-  Source source_;
+  const Source& source_;
+  const std::byte* tiles_ = nullptr;
   int first_;
   int end_;
   int ring_;
@@ -155,19 +168,20 @@ class Ending {
  public:
   __device__ static int count(const Share& share, int tokens) { return quads(share) * tokens; }
 
-  __device__ Ending(const Share& share, int tokens, int first_row, int item)
+  template <class Source>
+  __device__ Ending(const Share& share, const Source& source, int item)
       : token_(item / quads(share)),
-        stride_(tokens * kStripRows),
+        stride_(source.tokens() * kStripRows),
         first_(int64_t{share.own_strip} * kStripRows + item % quads(share) * 4),
         finisher_(share.branch.epilogue, first_) {
     const Stream& stream = share.stream;
     const auto row = static_cast<unsigned>(first_ - int64_t{share.first_strip} * kStripRows);
-    if (first_ < share.branch.epilogue.outputs) finisher_.prepare(share.branch.epilogue, {first_row + token_});
+    if (first_ < share.branch.epilogue.outputs) finisher_.prepare(share.branch.epilogue, {source.result_row(token_)});
 #pragma unroll
     for (unsigned i = 0; i < 2; ++i) {
       const unsigned strip = row / kStripRows + i * stream.strips;
       const int first = strip * stream.across / stream.run;
-      parts_[i] = share.partial(strip, first, tokens) + token_ * kStripRows + row % kStripRows;
+      parts_[i] = share.partial(strip, first, source.tokens()) + token_ * kStripRows + row % kStripRows;
       counts_[i] = i < share.branch.products() ? ((strip + 1) * stream.across - 1) / stream.run - first + 1 : 0;
     }
   }
@@ -223,42 +237,44 @@ __device__ inline void find_factors(const Job& job, int tokens, float* factors) 
   __syncwarp();
 }
 
-template <class Method, class Source = WholeMatrices>
+template <class Method>
 __device__ __forceinline__ void project(const Job& job) {
   __shared__ std::array<float, kMostTokens> factors;
+  allow_next_kernel();
+  const int warp = agreed(static_cast<int>(threadIdx.x / kWarp));
   const int block = static_cast<int>(blockIdx.x);
   const Share share(job, (block >= job.streams[1].first_block) + (block >= job.streams[2].first_block));
-  const int tokens = Method::tokens(job);
-  // The shuffle tells the compiler that the lanes agree, so that it can work out addresses once for the warp.
-  const int warp = __shfl_sync(kAllLanes, static_cast<int>(threadIdx.x / kWarp), 0);
-  Source::begin(job, warp);
+  const typename Method::Source source(job);
+  const int tokens = source.tokens();
+  if (tokens == 0) return;
   if (warp == kWorkers) {
-    Method::prepare(share);
+    Method::prepare(share, source);
     wait_for_inputs();
-    if (Source::is_late(job)) Source::find_tiles(job);
+    if (source.is_late()) source.choose_matrix();
     wait_for_copies<0>();
     meet(0, kThreads);
     const int count = Ending::count(share, tokens);
-    const Ending ending(share, tokens, Source::first_row(), min(lane(), count - 1));
+    const Ending ending(share, source, min(lane(), count - 1));
     find_factors(job, tokens, factors.data());
     const float factor = factors[ending.token()];
+    source.use_spare_time();
     meet(0, kThreads);
     if (lane() < count) ending(share.branch.epilogue, factor);
     return;
   }
 
-  const Worker<Method, Source> worker(share, warp);
-  if (!Source::is_late(job)) worker.fill_ring();
+  Worker<Method> worker(share, source, warp);
+  if (!source.is_late()) worker.fill_ring();
   wait_for_inputs();
   worker.convert_input();
   meet(0, kThreads);
-  if (Source::is_late(job)) worker.fill_ring();
+  if (source.is_late()) worker.fill_ring();
   with_packed_format<typename Method::Formats>(share.stream.format,
                                                [&]<class F>(F /*format*/) { worker.template multiply<F>(); });
   meet(0, kThreads);
   for (int item = kWarp + static_cast<int>(threadIdx.x); item < Ending::count(share, tokens);
        item += kWorkers * kWarp) {
-    const Ending ending(share, tokens, Source::first_row(), item);
+    const Ending ending(share, source, item);
     ending(share.branch.epilogue, factors[ending.token()]);
   }
 }

@@ -6,34 +6,38 @@ namespace {
 
 struct HalfMethod {
   using Formats = PackedFormats;
-
-  __device__ static int tokens(const Job& job) { return static_cast<int>(job.prologue.tokens); }
+  using Source = FewTokens;
 
   /// Starts fetching the exponents of the block's rows.
-  __device__ static void prepare(const Share& share) {
+  __device__ static void prepare(const Share& share, const Source& source) {
     const int strips = share.stream.strips;
     for (int strip = lane(); strip < strips * share.branch.products(); strip += kWarp) {
-      const uint8_t* from = share.branch.matrices[strip >= strips].exponents();
+      Matrix stack = share.branch.matrices[strip >= strips];
+      const int64_t first = source.matrix() * stack.strips() + share.first_strip;
+      stack.rows *= share.job.experts.count;
       start_copy(shared_at(share.job.exponents_at + strip * kStripRows),
-                 from + (share.first_strip + strip - (strip >= strips ? strips : 0)) * kStripRows);
+                 stack.exponents() + (first + strip - (strip >= strips ? strips : 0)) * kStripRows);
     }
     group_copies();
   }
 
   /// Each chunk of each token is divided by its own power of two, so that no warp waits for another.
-  __device__ static void store(const Job& job, const Stream& /*stream*/, int token, int chunk, const Octet& x) {
+  __device__ static void store(const Job& job, const Stream& /*stream*/, int token, int chunk, const Octet& x,
+                               float /*share*/) {
     const int exponent =
         half_range_exponent(__uint_as_float(__reduce_max_sync(kAllLanes, __float_as_uint(largest_magnitude(x)))));
-    const int at = chunk * kChunk + static_cast<int>(in_fragment_order(lane() * 8));
-    *shared_at<uint4>(job.inputs_at + token * job.token_bytes() + at * 2) =
-        to_halves(x, inverse_power_of_two(exponent));
+    const int at = chunk * kChunk + static_cast<int>(in_fragment_order(lane() * 4));
+    auto* to = shared_at<uint2>(job.inputs_at + token * job.token_bytes() + at * 2);
+    const uint4 halves = to_halves(x, inverse_power_of_two(exponent));
+    to[0] = {halves.x, halves.y};
+    to[Source::kQuadGap / 4] = {halves.z, halves.w};
     if (lane() == 0) shared_at<float>(job.scales_at)[chunk * kMostTokens + token] = power_of_two(exponent);
   }
 
   template <class F>
   class Multiplier {
    public:
-    __device__ explicit Multiplier(const Job& job) : job_(job) {}
+    __device__ Multiplier(const Job& job, int tokens) : job_(job), tokens_(tokens) {}
 
     __device__ void begin(int strip, int first_tile) {
       const uint8_t* exponent = shared_at<uint8_t>(job_.exponents_at + strip * kStripRows + g());
@@ -48,8 +52,7 @@ struct HalfMethod {
       for_each_slice<F>(tile, exponents_, [&](int slice, const Slice& weights) {
 #pragma unroll
         for (int piece = 0; piece < 4; ++piece) {
-          if (g() < tokens(job_))
-            x_[piece % 2] = *reinterpret_cast<const uint4*>(halves + slice * kSlice * 2 + piece * 64);
+          if (g() < tokens_) x_[piece % 2] = *reinterpret_cast<const uint4*>(halves + slice * kSlice * 2 + piece * 64);
           multiply_piece(sums[piece % 2], weights, piece, x_[piece % 2]);
         }
       });
@@ -62,7 +65,7 @@ struct HalfMethod {
     __device__ void end(float* partial) const {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        if (const int token = 2 * t() + i % 2; token < tokens(job_))
+        if (const int token = 2 * t() + i % 2; token < tokens_)
           partial[token * kStripRows + g() + i / 2 * 8] = total_[i] * power_of_two(exponents_[i / 2]);
       }
     }
@@ -72,6 +75,7 @@ struct HalfMethod {
     __device__ static int t() { return lane() % 4; }
 
     const Job& job_;
+    int tokens_;
     std::array<uint4, 2> x_{};  // Lanes of tokens that are absent keep these zeros, and spare the shared memory.
     std::array<int, 2> exponents_{};
     unsigned slice_ = 0;

@@ -17,12 +17,13 @@ struct alignas(16) UnitFacts {
 
 struct IntegerMethod {
   using Formats = formats::All;
+  using Source = OneToken;
 
-  __device__ static constexpr int tokens(const Job& /*job*/) { return 1; }
-  __device__ static void prepare(const Share& /*share*/) {}
+  __device__ static void prepare(const Share& /*share*/, const Source& /*source*/) {}
 
   /// A slice is two halves of 128 bytes, which each hold 16 elements of the eight columns.
-  __device__ static void store(const Job& job, const Stream& stream, int /*token*/, int chunk, const Octet& x) {
+  __device__ static void store(const Job& job, const Stream& stream, int /*token*/, int chunk, const Octet& x,
+                               float share) {
     // Adding this leaves the rounded number in a float's low 16 bits, plus 128, which makes both its bytes signed.
     constexpr float kRounder = 0x1.8p23F + 128;
     constexpr float kLargest = 32512;
@@ -43,16 +44,17 @@ struct IntegerMethod {
     to[0] = {__byte_perm(pairs[0], pairs[1], highs), __byte_perm(pairs[2], pairs[3], highs)};
     to[2] = {__byte_perm(pairs[0], pairs[1], lows) ^ 0x80808080, __byte_perm(pairs[2], pairs[3], lows) ^ 0x80808080};
 
-    const float half = across_lanes<2>(x[0] + x[1] + (x[2] + x[3]) + (x[4] + x[5] + (x[6] + x[7])), Sum{});
+    const float half = share * across_lanes<2>(x[0] + x[1] + (x[2] + x[3]) + (x[4] + x[5] + (x[6] + x[7])), Sum{});
     const float other = __shfl_xor_sync(kAllLanes, half, 2);
     if (octet == 0)
-      shared_at<UnitFacts>(job.scales_at)[chunk * (kChunk / kUnit) + lane() / 4] = {scale, half + other, {half, other}};
+      shared_at<UnitFacts>(job.scales_at)[chunk * (kChunk / kUnit) + lane() / 4] = {
+          scale * share, half + other, {half, other}};
   }
 
   template <class F>
   class Multiplier {
    public:
-    __device__ explicit Multiplier(const Job& job) : job_(job) {}
+    __device__ Multiplier(const Job& job, int /*tokens*/) : job_(job) {}
 
     __device__ void begin(int /*strip*/, int first_tile) {
       inputs_ = shared_at<uint4>(job_.inputs_at + first_tile * Tile<F>::kDepth * 2) + lane() / 4;
@@ -114,18 +116,10 @@ static_assert(kIntegerScaleBytes == kChunk / kUnit * sizeof(UnitFacts));
 // The register limit leaves room for attention's blocks beside this one, so that they too can start early.
 __global__ void __maxnreg__(64) project_integers(const __grid_constant__ Job job) { project<IntegerMethod>(job); }
 
-__global__ void __maxnreg__(72) project_experts(const __grid_constant__ Job job) {
-  project<IntegerMethod, ChosenExperts>(job);
-}
-
 }  // namespace
 
 void launch_integers(const Context& context, const Grid& grid, const Job& job) {
   context.launch(project_integers, grid, job);
-}
-
-void launch_experts(const Context& context, const Grid& grid, const Job& job) {
-  context.launch(project_experts, grid, job);
 }
 
 }  // namespace nybble::cuda::streaming

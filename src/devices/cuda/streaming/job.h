@@ -2,7 +2,6 @@
 #pragma once
 
 #include "devices/cuda/experts/router.h"
-#include "devices/cuda/sweep.h"
 
 namespace nybble::cuda::streaming {
 
@@ -31,20 +30,43 @@ struct Stream {
   int block_tiles = 0;
   int run = 0;
   int slots = 0;  ///< In each worker's ring.
+  int pace = 0;   ///< The cycles between the first loads of two workers, if they are spread out.
   int format = 0;
   bool is_interleaved = false;                   ///< Whether its codes come four at a time in the order 0, 2, 1, 3.
   std::array<uint8_t, kWorkers> first_strips{};  ///< Of each worker's run, within the block.
 };
 
-/// For the products of experts. See ChosenExperts.
+/// Divides, by one multiplication, the numbers whose product with it is below 2^31.
+struct SmallDivisor {
+  unsigned value = 1;
+  unsigned reciprocal = 1U << 31;
+
+  SmallDivisor() = default;
+  explicit SmallDivisor(int divisor) : value(divisor), reciprocal(((1U << 31) + value - 1) / value) {}
+  constexpr unsigned divide(unsigned number) const {
+    return static_cast<unsigned>(uint64_t{number} * reciprocal >> 31);
+  }
+};
+
+enum class Role : uint8_t { kNoExperts, kInto, kOutOf, kGrouped };
+
+/// See sources.cuh.
 struct Experts {
-  Router router;
+  Role role = Role::kNoExperts;
   int64_t bytes = 0;  ///< Of one expert's tiles.
-  bool gathers = false;
-  int inner = 0;               ///< The width of one expert's input,
-  Divisor across = Divisor();  ///< and its tiles.
-  Divisor used = Divisor();
-  Divisor pitch = Divisor();  ///< That width, padded to whole tiles.
+  SmallDivisor used;  ///< The choices of one row of the input.
+
+  // For one token.
+  Router router;
+  Choice* choices = nullptr;
+  int inner = 0;        ///< The width of one expert's input,
+  SmallDivisor across;  ///< its tiles,
+  SmallDivisor pitch;   ///< and their width.
+
+  // For groups.
+  const Group* groups = nullptr;
+  const int* order = nullptr;
+  int count = 1;  ///< In the stack.
 };
 
 struct Job {
@@ -71,14 +93,12 @@ struct Launch {
   bool has_integers = false;
 };
 
-/// Shares a projection out among that many multiprocessors, if it is small enough. `fills_late` tells that the rings
-/// are filled only after the input has been read.
+/// Shares a projection out among that many multiprocessors, if it is small enough.
 std::optional<Launch> plan(const Context& context, const BoundProjection& projection, int multiprocessors,
-                           bool fills_late = false);
+                           const Experts& experts = {});
 
 /// For one token and block formats: integer products.
 void launch_integers(const Context& context, const Grid& grid, const Job& job);
-void launch_experts(const Context& context, const Grid& grid, const Job& job);
 inline constexpr int kIntegerScaleBytes = kChunk / kUnit * 16;  ///< For each chunk.
 
 /// For the rest: weights decoded to F16.

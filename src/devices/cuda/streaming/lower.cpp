@@ -14,8 +14,11 @@ constexpr int64_t kMostInputs = 65536;
 constexpr int kMostStrips = 128;
 // What the rings should hold. The input's loads queue behind their first filling, so larger ones measure slower.
 constexpr int kRingBytes = 74 << 10;
+// The loads of the kernel before, and those of the input, queue behind the first tiles. So unless one token waits for a
+// long stream, these are asked for no faster than a multiprocessor's share of the memory delivers them.
+constexpr int kBytesACycle = 15;
 // A kernel's own shared memory.
-constexpr int kStaticBytes = 384;
+constexpr int kStaticBytes = 512;
 
 /// Gives the blocks nearly equal numbers of weights, and as few as still lets all of them run at once.
 int share_out(std::span<const Branch> branches, int multiprocessors, std::span<Stream> streams) {
@@ -64,7 +67,7 @@ bool has_one_format(const Branch& branch) {
 }  // namespace
 
 std::optional<Launch> plan(const Context& context, const BoundProjection& projection, int multiprocessors,
-                           bool fills_late) {
+                           const Experts& experts) {
   const Prologue& in = projection.prologue;
   if (in.tokens > kMostTokens || in.tokens * in.width > kMostInputs ||
       !std::ranges::all_of(projection.used(), has_one_format))
@@ -72,12 +75,13 @@ std::optional<Launch> plan(const Context& context, const BoundProjection& projec
   const int tokens = static_cast<int>(in.tokens);
   const auto has_blocks = [](const Branch& branch) { return is_quantized(branch.matrices[0].type); };
   const bool has_integers = tokens == 1 && std::ranges::all_of(projection.used(), has_blocks);
-  Job job{.chunks = ceil_div(in.width, kChunk), .prologue = in, .branches = projection.branches};
+  Job job{.chunks = ceil_div(in.width, kChunk), .prologue = in, .branches = projection.branches, .experts = experts};
   const int blocks = share_out(projection.used(), multiprocessors, job.streams);
   const std::span streams = std::span(job.streams).first(projection.branch_count);
   int strips = 0;
   for (size_t i = 0; i < streams.size(); ++i) {
     lay_out(job.branches[i], streams[i]);
+    if (experts.role == Role::kOutOf) streams[i].strip_bytes /= experts.used.value;
     strips = std::max(strips, streams[i].block_tiles / streams[i].across);
   }
 
@@ -93,8 +97,10 @@ std::optional<Launch> plan(const Context& context, const BoundProjection& projec
   for (Stream& stream : streams) {
     const int slot_bytes = kWorkers * (stream.tile_bytes + kArrivalBytes);
     if (room < slot_bytes) return std::nullopt;
-    const int wanted = fills_late ? kMostSlots : std::max(kRingBytes / slot_bytes, 2);
+    const int wanted = experts.role == Role::kInto ? kMostSlots : std::max(kRingBytes / slot_bytes, 2);
     stream.slots = std::min({stream.run, kMostSlots, room / slot_bytes, wanted});
+    if (experts.role == Role::kNoExperts && (tokens > 1 || stream.run == stream.slots))
+      stream.pace = stream.tile_bytes / kBytesACycle;
     end = std::max(end, job.rings_at + stream.slots * slot_bytes);
   }
   // With more than half of a multiprocessor's shared memory, no two blocks land on the same one.

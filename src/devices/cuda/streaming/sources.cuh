@@ -1,106 +1,132 @@
-// Where a block finds its tiles and its input.
+// Where a block finds its tiles and its tokens. Each kernel serves both plain matrices and experts, because a layer's
+// products are quicker if they share their instructions: fetching them takes as long as running them.
 #pragma once
 
 #include "devices/cuda/experts/choose.cuh"
 #include "devices/cuda/stages.cuh"
 #include "devices/cuda/streaming/job.h"
-#include "devices/cuda/sweep.cuh"
 
 namespace nybble::cuda::streaming {
 
-/// Eight elements of an aligned row. Those past its size are `otherwise`.
-__device__ inline Octet load_eight(const float* row, int at, int size, float otherwise) {
+__device__ inline int lane() { return static_cast<int>(threadIdx.x % kWarp); }
+/// Tells the compiler that the lanes agree, so that it can work out addresses once for the warp.
+__device__ inline int agreed(int value) { return __shfl_sync(kAllLanes, value, 0); }
+
+/// Two quads of an aligned row, `gap` apart. Those past its size are `otherwise`.
+template <int gap>
+__device__ Octet load_quads(const float* row, int at, int size, float otherwise) {
   const float4 none = {otherwise, otherwise, otherwise, otherwise};
   const float4 low = at < size ? *reinterpret_cast<const float4*>(row + at) : none;
-  const float4 high = at + 4 < size ? *reinterpret_cast<const float4*>(row + at + 4) : none;
+  const float4 high = at + gap < size ? *reinterpret_cast<const float4*>(row + at + gap) : none;
   return {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
 }
 
-/// The matrices of a Projection, which are known in advance.
-class WholeMatrices {
- public:
-  __device__ WholeMatrices(const Job& /*job*/, const Stream& stream, int first_strip)
-      : stream_(stream), tiles_(stream.tiles + first_strip * stream.strip_bytes) {}
-
-  /// The kernel's first step, for all its threads.
-  __device__ static void begin(const Job& /*job*/, int /*warp*/) { allow_next_kernel(); }
-  /// Whether the tiles are known only after `find_tiles`, which the finishing warp runs while the input is converted.
-  __device__ static constexpr bool is_late(const Job& /*job*/) { return false; }
-  __device__ static void find_tiles(const Job& /*job*/) {}
-  /// The result's row for the block's first token.
-  __device__ static constexpr int first_row() { return 0; }
-
-  __device__ static Octet input(const Job& job, int token, int at) {
-    return load_eight(job.prologue.x + token * job.prologue.width, at, job.prologue.width, 0);
-  }
-
-  __device__ const std::byte* tile(int number, int bytes) const {
-    return tiles_ + int64_t{number} * bytes + (number >= stream_.matrix_tiles ? stream_.gap : 0);
-  }
-
- private:
-  const Stream& stream_;
-  const std::byte* tiles_;
-};
-
-/// The experts of token `blockIdx.z`, which each block chooses for itself, as that is quicker than another kernel.
+/// One token, `blockIdx.z`, and in a layer of experts those that it chooses.
 ///
-/// In the first product a block has strips of the expert of rank `blockIdx.y`. The second gathers: a strip is that
-/// strip of each chosen expert in turn, and the input is their rows, times their shares, end to end. So its product is
-/// the weighted sum.
-class ChosenExperts {
+/// On the way into them, a block has strips of the expert of rank `blockIdx.y`, which it finds for itself as that is
+/// quicker than another kernel. On the way out, a strip is that strip of each chosen expert in turn, and the input is
+/// their rows, times their shares, end to end. So the product is the weighted sum.
+class OneToken {
  public:
-  __device__ ChosenExperts(const Job& job, const Stream& stream, int first_strip)
-      : experts_(job.experts),
-        first_expert_(job, stream, first_strip),
-        stack_(stream.tiles),
-        first_strip_(first_strip) {}
+  /// A lane converts eight neighbours.
+  static constexpr int kQuadGap = 4;
 
-  /// The second product starts only when the first has seen the scores, so it can choose and fill its rings early.
-  __device__ static void begin(const Job& job, int warp) {
-    if (!job.experts.gathers) wait_for_inputs();
-    allow_next_kernel();
-    if (!job.experts.gathers) return;
-    if (warp == kWorkers) chosen()[threadIdx.x % kWarp] = choose(job.experts.router, blockIdx.z);
-    meet(0, kThreads);
-  }
-  __device__ static bool is_late(const Job& job) { return !job.experts.gathers; }
-  __device__ static void find_tiles(const Job& job) {
-    chosen()[threadIdx.x % kWarp].expert = rank_experts(job.experts.router, blockIdx.z, blockIdx.y + 1);
-  }
-  __device__ static int first_row() { return static_cast<int>(blockIdx.z * gridDim.y + blockIdx.y); }
-
-  __device__ static Octet input(const Job& job, int /*token*/, int at) {
-    const Experts& experts = job.experts;
-    if (!experts.gathers) return WholeMatrices::input(job, blockIdx.z, at);
-    const auto [slot, column] = divide(at, experts.pitch);
-    const bool is_there = slot < experts.used.value;
-    Octet x = load_eight(job.prologue.x + (blockIdx.z * experts.used.value + slot) * experts.inner,
-                         static_cast<int>(column), is_there ? experts.inner : 0, 0);
-    const float share = is_there ? chosen()[slot].share : 0;
-#pragma unroll
-    for (int i = 0; i < 8; ++i) x[i] *= share;
-    return x;
+  __device__ explicit OneToken(const Job& job) : job_(job), experts_(job.experts) {
+    if (!is(Role::kOutOf)) return;
+    wait_for_inputs();
+    if (lane() < experts_.router.used) chosen()[lane()] = experts_.choices[blockIdx.z * experts_.router.used + lane()];
+    __syncwarp();
   }
 
-  __device__ const std::byte* tile(int number, int bytes) const {
-    if (!experts_.gathers) return first_expert_.tile(number, bytes) + chosen()[blockIdx.y].expert * experts_.bytes;
-    const auto [piece, within] = divide(number, experts_.across);
-    const auto [strip, slot] = divide(piece, experts_.used);
-    return stack_ + chosen()[slot].expert * experts_.bytes +
-           ((first_strip_ + strip) * experts_.across.value + within) * bytes;
+  __device__ static constexpr int tokens() { return 1; }
+  __device__ static int result_row(int /*token*/) { return static_cast<int>(blockIdx.z * gridDim.y + blockIdx.y); }
+
+  /// Whether the matrix is known only after `choose_matrix`, which runs while the input is converted.
+  __device__ bool is_late() const { return is(Role::kInto); }
+  __device__ void choose_matrix() const {
+    chosen()[lane()].expert = rank_experts(experts_.router, blockIdx.z, blockIdx.y + 1);
+  }
+  __device__ int matrix() const { return is(Role::kInto) ? agreed(chosen()[blockIdx.y].expert) : 0; }
+
+  __device__ bool gathers() const { return is(Role::kOutOf); }
+  /// From the block's first strip of the first expert to one of its tiles.
+  __device__ int64_t gathered(unsigned tile, int tile_bytes) const {
+    const unsigned piece = experts_.across.divide(tile);
+    const unsigned strip = experts_.used.divide(piece);
+    return chosen()[piece - strip * experts_.used.value].expert * experts_.bytes +
+           (tile - (piece - strip) * experts_.across.value) * tile_bytes;
+  }
+
+  __device__ Octet input(int /*token*/, int at) const {
+    const Prologue& in = job_.prologue;
+    if (!gathers()) return load_quads<kQuadGap>(in.x + blockIdx.z * in.width, at, in.width, 0);
+    const unsigned slot = experts_.pitch.divide(at);
+    return load_quads<kQuadGap>(in.x + (blockIdx.z * experts_.used.value + slot) * experts_.inner,
+                                at - slot * experts_.pitch.value, at < in.width ? experts_.inner : 0, 0);
+  }
+  __device__ float input_factor(int at) const {
+    return gathers() && at < job_.prologue.width ? chosen()[experts_.pitch.divide(at)].share : 1;
+  }
+
+  /// While the workers multiply, one block writes down the token's choices for the way out.
+  __device__ void use_spare_time() const {
+    if (!is(Role::kInto) || blockIdx.x != 0 || blockIdx.y != 0) return;
+    const Choice choice = choose(experts_.router, blockIdx.z);
+    if (lane() < experts_.router.used) experts_.choices[blockIdx.z * experts_.router.used + lane()] = choice;
   }
 
  private:
+  __device__ bool is(Role role) const { return experts_.role == role; }
   __device__ static Choice* chosen() {
     __shared__ std::array<Choice, kWarp> choices;
     return choices.data();
   }
 
+  const Job& job_;
   const Experts& experts_;
-  WholeMatrices first_expert_;
-  const std::byte* stack_;
-  int first_strip_;
+};
+
+/// The tokens of a Projection, or those of group `blockIdx.y`, which use one expert.
+class FewTokens {
+ public:
+  /// Each of a warp's loads takes whole lines of the cache, which is too small to keep their other halves.
+  static constexpr int kQuadGap = kChunk / 2;
+
+  __device__ explicit FewTokens(const Job& job) : job_(job), group_{0, static_cast<int>(job.prologue.tokens)} {
+    if (!is_grouped()) return;
+    wait_for_inputs();
+    const Group group = job.experts.groups[blockIdx.y];
+    if (lane() < kMostTokens) choices()[lane()] = job.experts.order[blockIdx.y * kMostTokens + lane()];
+    group_ = {agreed(group.matrix), agreed(group.count)};
+    __syncwarp();
+  }
+
+  __device__ int tokens() const { return group_.count; }
+  __device__ int result_row(int token) const { return is_grouped() ? choices()[token] : token; }
+  __device__ int matrix() const { return group_.matrix; }
+
+  __device__ Octet input(int token, int at) const {
+    const Prologue& in = job_.prologue;
+    const int64_t row = is_grouped() ? job_.experts.used.divide(choices()[token]) : token;
+    return load_quads<kQuadGap>(in.x + row * in.width, at, token < tokens() ? in.width : 0, 0);
+  }
+
+  __device__ static constexpr float input_factor(int /*at*/) { return 1; }
+  __device__ static constexpr bool is_late() { return false; }
+  __device__ static void choose_matrix() {}
+  __device__ static constexpr bool gathers() { return false; }
+  __device__ static constexpr int64_t gathered(unsigned /*tile*/, int /*tile_bytes*/) { return 0; }
+  __device__ static void use_spare_time() {}
+
+ private:
+  __device__ bool is_grouped() const { return job_.experts.role == Role::kGrouped; }
+  __device__ static int* choices() {
+    __shared__ std::array<int, kMostTokens> of_group;
+    return of_group.data();
+  }
+
+  const Job& job_;
+  Group group_;
 };
 
 }  // namespace nybble::cuda::streaming
