@@ -18,6 +18,8 @@ constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 // Long enough to fill the vector units, short enough that few blocks hold a candidate.
 constexpr size_t kBlock = 64;
+// A GPU leaves its logits in no cache, and the processor's own prefetching stops at each page.
+constexpr size_t kAhead = 1024;
 
 /// e^x for x <= 0, with a relative error under 1e-8.
 double exponential(double x) {
@@ -42,6 +44,11 @@ bool all_at_most(std::span<const float, kBlock> logits, float limit) {
   unsigned count = 0;
   for (const float logit : logits) count += logit <= limit ? 1 : 0;
   return count == kBlock;
+}
+
+void prefetch(std::span<const float> logits) {
+  constexpr size_t kLine = 64 / sizeof(float);
+  for (size_t at = 0; at < std::min(kBlock, logits.size()); at += kLine) __builtin_prefetch(&logits[at]);
 }
 
 uint64_t random_seed() {
@@ -102,6 +109,7 @@ void Sampler::collect(std::span<const float> logits, size_t count) {
   float bar = -kInfinity;
   for (size_t start = 0; start < logits.size(); start += kBlock) {
     const size_t end = std::min(start + kBlock, logits.size());
+    prefetch(logits.subspan(std::min(start + kAhead, logits.size())));
     if (end - start == kBlock && all_at_most(logits.subspan(start).first<kBlock>(), bar)) continue;
     for (size_t index = start; index < end; ++index) {
       const Candidate candidate{.logit = logits[index], .token = static_cast<Token>(index)};
