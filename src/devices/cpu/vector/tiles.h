@@ -70,20 +70,23 @@ HWY_INLINE void add_chunk(Slab slab, AnyScales& scales, const TokenSlab* x, size
   }
 }
 
-/// Brings into the first cache a chunk's share of the next tile's tokens and of this tile's results, and into the
-/// second its share of what the caller will want.
+/// Brings a chunk's share of some tokens into the first cache.
 template <int tokens>
-HWY_INLINE void fetch_share(const IntegerProduct& product, size_t chunk) {
+HWY_INLINE void fetch_tokens(const TokenSlab* x, size_t chunk) {
   constexpr int kShare = tokens * sizeof(TokenSlab) / (kSlab / kChunk);
-  constexpr int kTokenLines = ceil_div(kShare, kCacheLine);
-  constexpr int kResultLines = ceil_div(kVectors * sizeof(Floats), kCacheLine);
-  NYBBLE_EACH(line, kTokenLines)
-    prefetch(reinterpret_cast<const std::byte*>(product.x + tokens) + chunk * kShare + line * kCacheLine);
-  if (chunk >= tokens) return;
-  NYBBLE_EACH(line, kResultLines) {
-    prefetch(reinterpret_cast<const std::byte*>(product.y + chunk * product.y_stride) + line * kCacheLine);
-    product.wanted.moved(line * kCacheLine).fetch_at(static_cast<int64_t>(chunk));
-  }
+  constexpr int kLines = ceil_div(kShare, kCacheLine);
+  NYBBLE_EACH(line, kLines) prefetch(reinterpret_cast<const std::byte*>(x) + chunk * kShare + line * kCacheLine);
+}
+
+/// Brings a tile's results into the first cache, and what the caller will combine with them into the second.
+template <int tokens>
+HWY_INLINE void fetch_results(const IntegerProduct& product) {
+  constexpr int kLines = ceil_div(kVectors * sizeof(Floats), kCacheLine);
+  NYBBLE_EACH(t, tokens)
+    NYBBLE_EACH(line, kLines) prefetch(reinterpret_cast<const std::byte*>(product.y + t * product.y_stride) + line * kCacheLine);
+  if (product.wanted.first == nullptr) return;
+  NYBBLE_EACH(t, tokens)
+    NYBBLE_EACH(line, kLines) product.wanted.moved(line * kCacheLine).fetch_at(t);
 }
 
 /// Each chunk also fetches `lines` cache lines of what is upcoming, so that memory works while the multipliers do.
@@ -93,6 +96,7 @@ HWY_NOINLINE void multiply_tile(Slab slab, AnyScales& scales, const IntegerProdu
   const TokenSlab* x = product.x;
   const std::byte* upcoming = product.upcoming;
   const size_t chunks = (kIsLong ? kSlab : product.depth) / kChunk;
+  if constexpr (!Slab::kIsPacked) fetch_results<tokens>(product);
   std::conditional_t<kIsLong, Ints, Floats> totals[tokens][kVectors];
   NYBBLE_EACH(t, tokens)
     NYBBLE_EACH(v, kVectors) {
@@ -105,7 +109,7 @@ HWY_NOINLINE void multiply_tile(Slab slab, AnyScales& scales, const IntegerProdu
 #pragma GCC unroll 1
   for (size_t chunk = 0; chunk < chunks; ++chunk) {
     for (int line = 0; line < lines; ++line, upcoming += kCacheLine) fetch(upcoming);
-    if constexpr (!Slab::kIsPacked) fetch_share<tokens>(product, chunk);
+    if constexpr (!Slab::kIsPacked) fetch_tokens<tokens>(x + tokens, chunk);
     add_chunk<recipe>(slab, scales, x, chunk, totals);
   }
   float* y = product.y;
