@@ -31,6 +31,7 @@ def sources_of(file: Path) -> list[Path]:
 
 def tidy(file: str, command: str) -> bool:
     flags = clang_flags_for_cuda(command) if file.endswith(".cu") else shlex.split(command)[1:]
+    flags = [flag for flag in flags if not flag.startswith("-fno-tree-")]  # Only GCC knows these.
     # Warnings are the business of the compiler that builds the code.
     result = subprocess.run(
         ["clang-tidy-19", "--quiet", file, "--", *flags, "-w"], capture_output=True, text=True, errors="replace"

@@ -11,8 +11,10 @@ set(sources
   windows.cpp
 )
 
-# This lets the compiler vectorize the formats' own functions for their scales.
-set_source_files_properties(integers.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
+# The first lets the compiler vectorize the formats' own functions for their scales. Without the second, GCC copies
+# every total to another register and back in each round of a tile.
+set_source_files_properties(integers.cpp PROPERTIES COMPILE_OPTIONS
+  "-fno-trapping-math;$<$<CXX_COMPILER_ID:GNU>:-fno-tree-coalesce-vars>")
 
 # Compiles the sources for one Isa, with the Highway target that implements it and any more options.
 function(nybble_vector_kernels isa highway_target)

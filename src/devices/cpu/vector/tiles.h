@@ -83,7 +83,8 @@ template <int tokens>
 HWY_INLINE void fetch_results(const IntegerProduct& product) {
   constexpr int kLines = ceil_div(kVectors * sizeof(Floats), kCacheLine);
   NYBBLE_EACH(t, tokens)
-    NYBBLE_EACH(line, kLines) prefetch(reinterpret_cast<const std::byte*>(product.y + t * product.y_stride) + line * kCacheLine);
+    NYBBLE_EACH(line, kLines)
+      prefetch(reinterpret_cast<const std::byte*>(product.y + t * product.y_stride) + line * kCacheLine);
   if (product.wanted.first == nullptr) return;
   NYBBLE_EACH(t, tokens)
     NYBBLE_EACH(line, kLines) product.wanted.moved(line * kCacheLine).fetch_at(t);
