@@ -14,7 +14,7 @@ endif
 export PROMPT
 
 CXX_FILES = $(shell find $(wildcard apps bench bindings examples include src tests) \
-  -name '*.h' -o -name '*.cpp' -o -name '*.cuh' -o -name '*.cu')
+  -name '*.h' -o -name '*.cpp' -o -name '*.cuh' -o -name '*.cu' -o -name '*.comp' -o -name '*.glsl')
 
 .PHONY: build run plugin test test-plugin test-threads test-full lint format sanitize fuzz clean setup configure test-native
 .NOTPARALLEL:

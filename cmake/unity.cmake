@@ -3,7 +3,7 @@
 # The price is that two files of a folder cannot give the same name to different private things.
 set(targets
   nybble nybble_check nybble_check_cases nybble_checkpoint nybble_engine nybble_files nybble_hub nybble_jinja
-  nybble_models nybble_text engine_test files_test tensor_test text_test)
+  nybble_models nybble_text nybble_vulkan engine_test files_test tensor_test text_test)
 foreach(target ${targets})
   if(TARGET ${target})
     set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

@@ -95,6 +95,10 @@ case $purpose in
   *) install_system "build|$purpose" ;;
 esac
 install_pinned conda build build/prefix
+if [[ $purpose =~ ^(host|test|full)$ ]]; then
+  install_system vulkan
+  install_pinned conda vulkan build/lavapipe
+fi
 case $purpose in
   plugin) install_pinned source plugin build/ggml ;;
   host)

@@ -11,3 +11,7 @@ target_link_libraries(nybble PRIVATE CLI11::CLI11 PkgConfig::cli_utf8proc nybble
 set_source_files_properties(parse.cpp PROPERTIES
   COMPILE_OPTIONS -O0
   COMPILE_DEFINITIONS NYBBLE_VERSION="${PROJECT_VERSION}")
+
+if(TARGET nybble_vulkan)
+  add_dependencies(nybble nybble_vulkan)
+endif()

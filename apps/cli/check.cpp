@@ -40,7 +40,7 @@ Command check_command() {
   return {
       .name = "check",
       .summary = "Check every operation of a device against the reference, or measure its speed",
-      .flags = {{"--device", &options->device, "auto, cpu, cuda[:N] or reference"},
+      .flags = {{"--device", &options->device, "auto, cpu, cuda[:N], vulkan[:N] or reference"},
                 {"-t,--threads", &options->device_options.threads, "CPU threads; 0 is one for each core", false, 0},
                 {"--gpu-memory", size_parser(&options->device_options.memory_limit), "The most to use, such as 8G"},
                 {"--op", &options->cases.operations, "Only this operation's cases; may be repeated"},

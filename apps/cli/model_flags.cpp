@@ -42,7 +42,7 @@ std::vector<Flag> ModelFlags::flags(std::vector<Flag> more) {
       {"--quantize", mix_parser(&options.quantize),
        "Convert the weights as they load, to a type or mix: F32, Q8_0, Q4_K_M"},
       {"--save", &save, "Also write the model, as it is loaded, to this GGUF file"},
-      {"-dev,--device", device_parser(&options.device), "auto (the default), cpu, cuda[:N] or reference"},
+      {"-dev,--device", device_parser(&options.device), "auto (the default), cpu, cuda[:N], vulkan[:N] or reference"},
       threads_flag(&options.threads),
       {"-c,--ctx-size,--context", &options.context, "The most tokens in a sequence", false, 0},
       {"-ub,--ubatch-size,--step", &options.step_tokens, "The most tokens in one step; 2048 on a GPU, 512 on the CPU",

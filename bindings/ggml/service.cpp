@@ -1,5 +1,8 @@
 #include "service.h"
 
+#include <cstdlib>
+
+#include "backend/driver.h"
 #include "compiler/schedule.h"
 #include "runner.h"
 #include "transfers.h"
@@ -59,11 +62,10 @@ struct Service::State {
   std::unordered_map<std::string, bool> verdicts;
 };
 
-Service::Service(std::string name, DeviceInfo info, bool is_first_choice)
+Service::Service(std::string name, DeviceInfo info)
     : name_(std::move(name)),
       info_(std::move(info)),
-      description_(fmt::format("{} ({})", info_.description, info_.name)),
-      is_first_choice_(is_first_choice) {}
+      description_(fmt::format("{} ({})", info_.description, info_.name)) {}
 
 Service::~Service() = default;
 
@@ -168,12 +170,18 @@ std::span<const std::unique_ptr<Service>> services() {
   static const auto& all = *[] {
     auto found = std::make_unique<std::vector<std::unique_ptr<Service>>>();
     const auto kind = [](const DeviceInfo& device) { return device.name.substr(0, device.name.find(':')); };
+    const char* named = std::getenv("NYBBLE_DEVICE");
     for (const DeviceInfo& device : list_devices()) {
       if (!device.problem.empty()) log(GGML_LOG_LEVEL_DEBUG, fmt::format("no {}: {}", device.name, device.problem));
       if (!device.problem.empty() || device.name == "reference") continue;
-      const bool is_first_choice = device.is_gpu && (found->empty() || kind(found->front()->info()) == kind(device));
-      found->push_back(std::make_unique<Service>(fmt::format("Nybble{}", found->size()), device, is_first_choice));
+      // A GPU of a second kind is the same card again, and hosts would spread a model over both.
+      const bool is_first_kind = found->empty() || kind(found->front()->info()) == kind(device);
+      const bool is_offered = named != nullptr ? device.name == named || kind(device) == named
+                                               : !device.is_gpu || (is_first_kind && !is_only_by_name(device));
+      if (is_offered) found->push_back(std::make_unique<Service>(fmt::format("Nybble{}", found->size()), device));
     }
+    if (named != nullptr && found->empty())
+      log(GGML_LOG_LEVEL_ERROR, fmt::format("NYBBLE_DEVICE is '{}', but no such device can be used", named));
     return found.release();
   }();
   return all;

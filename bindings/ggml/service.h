@@ -13,7 +13,7 @@ namespace nybble::ggml {
 /// Where the host has no way to hear of a failure, the failure is logged and the next graph fails.
 class Service {
  public:
-  Service(std::string name, DeviceInfo info, bool is_first_choice);
+  Service(std::string name, DeviceInfo info);
   ~Service();
   Service(const Service&) = delete;
   Service& operator=(const Service&) = delete;
@@ -21,8 +21,6 @@ class Service {
   const std::string& name() const { return name_; }
   const DeviceInfo& info() const { return info_; }
   const std::string& description() const { return description_; }
-  /// Whether a host that is not told which devices to use should spread a model over this one.
-  bool is_first_choice() const { return is_first_choice_; }
   size_t free_bytes() noexcept;
 
   /// Memory on the device, or pinned memory on the host. Null if there is no room.
@@ -52,7 +50,6 @@ class Service {
   std::string name_;
   DeviceInfo info_;
   std::string description_;
-  bool is_first_choice_;
   std::mutex mutex_;
   std::unique_ptr<State> state_;
   bool has_failed_ = false;

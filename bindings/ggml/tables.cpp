@@ -127,7 +127,7 @@ ggml_backend_t open_stream(ggml_backend_dev_t device, const char* /*parameters*/
 
 // Hosts hand their weights and caches only to GPUs. They take an integrated one if there is no other, or if told to.
 enum ggml_backend_dev_type device_type(ggml_backend_dev_t device) {
-  return service(device).is_first_choice() ? GGML_BACKEND_DEVICE_TYPE_GPU : GGML_BACKEND_DEVICE_TYPE_IGPU;
+  return service(device).info().is_gpu ? GGML_BACKEND_DEVICE_TYPE_GPU : GGML_BACKEND_DEVICE_TYPE_IGPU;
 }
 
 template <class Properties>

@@ -12,6 +12,10 @@ struct Driver {
   std::shared_ptr<Backend> (*open)(const DeviceInfo& device, const DeviceOptions& options);
 };
 
+/// The feature of a GPU that `auto` passes over, since the CPU may well be faster.
+inline constexpr std::string_view kOnlyByName = "only by name";
+bool is_only_by_name(const DeviceInfo& device);
+
 // The drivers that are part of the library.
 const Driver* cpu_driver();
 const Driver* reference_driver();

@@ -17,6 +17,7 @@ struct Kind {
 // The best comes first.
 constexpr std::array kKinds = {
     Kind{"cuda"},
+    Kind{"vulkan"},
     Kind{"cpu", cpu_driver},
     Kind{"reference", reference_driver},
 };
@@ -57,25 +58,44 @@ std::shared_ptr<Backend> open_named(const Kind& kind, const std::string& name, c
   return driver(kind).open(*chosen, options);
 }
 
+/// The description of the device says which GPUs before it were there but could not be used.
+std::shared_ptr<Backend> open_best(const DeviceOptions& options) {
+  std::string passed_over;
+  for (const Kind& kind : kKinds) {
+    for (DeviceInfo device : devices_of(kind)) {
+      if (device.description.empty() || is_only_by_name(device)) continue;
+      try {
+        require(device.problem.empty(), "{}", device.problem);
+        device.description += passed_over;
+        return driver(kind).open(device, options);
+      } catch (const Error& error) {
+        if (!device.is_gpu) throw;
+        passed_over += fmt::format(" (not {}: {})", device.name, error.what());
+      }
+    }
+  }
+  fail("no device can be used");
+}
+
 }  // namespace
+
+bool is_only_by_name(const DeviceInfo& device) { return std::ranges::count(device.features, kOnlyByName) > 0; }
 
 std::vector<DeviceInfo> list_devices() {
   std::vector<DeviceInfo> all;
   for (const Kind& kind : kKinds) std::ranges::move(devices_of(kind), std::back_inserter(all));
+  std::stable_partition(all.begin(), all.end() - 1, std::not_fn(is_only_by_name));  // The reference stays last.
   return all;
 }
 
 std::shared_ptr<Backend> open_backend(std::string_view name, const DeviceOptions& options) {
   std::string lower(name);
   for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  if (lower == "auto") return open_best(options);
   std::string choices = "auto";
   for (const Kind& kind : kKinds) {
     if (lower.substr(0, lower.find(':')) == kind.name) return open_named(kind, lower, options);
     choices.append(", ").append(kind.name);
-    if (lower != "auto") continue;
-    for (const DeviceInfo& device : devices_of(kind)) {
-      if (device.problem.empty()) return driver(kind).open(device, options);
-    }
   }
   fail("there is no device named '{}'; choose one of {}", name, choices);
 }

@@ -80,6 +80,28 @@ def plugin():
 
 
 @pytest.fixture(scope="session")
+def lavapipe(nybble, tmp_path_factory):
+    """The variables that make Mesa's software renderer the only Vulkan device, under the validation layers."""
+    prefix = ROOT / "build/lavapipe"
+    assert prefix.is_dir(), f"{prefix} is missing: run 'make setup-test'"
+    assert (nybble.path.parents[1] / "lib/libnybble-vulkan.so").is_file(), "the Vulkan device was not built"
+    # These alone, or the prefix's other libraries would hide the system's.
+    folder = tmp_path_factory.mktemp("lavapipe")
+    for name in ("libvulkan.so.1", "libVkLayer_khronos_validation.so", "libstdc++.so.6", "libgcc_s.so.1"):
+        (folder / name).symlink_to(prefix / "lib" / name)
+    return {
+        "LD_LIBRARY_PATH": folder,
+        "VK_DRIVER_FILES": next(prefix.glob("share/vulkan/icd.d/lvp_icd.*.json")),
+        "VK_LAYER_PATH": prefix / "share/vulkan/explicit_layer.d",
+        "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
+        "VK_LAYER_VALIDATE_SYNC": 1,
+        "XDG_CACHE_HOME": folder,
+        "MESA_SHADER_CACHE_DIR": ROOT / "build/cache/mesa",
+        "NYBBLE_VULKAN_DISABLE": None,
+    }
+
+
+@pytest.fixture(scope="session")
 def shared_data():
     """The folder of public test files that may lie beside the repository."""
     folder = ROOT.parent / "shared/data"
