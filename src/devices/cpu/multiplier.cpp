@@ -69,6 +69,8 @@ void Multiplier::set_token(const Inputs& inputs, int64_t token, const float* x) 
   for (int64_t slab = 0; slab * kSlab < width_; ++slab) {
     const auto count = static_cast<int>(piece(slab, kSlab, width_).size());
     std::byte* to = input_at(inputs, slab, token);
+    // The slabs of a token lie too far apart for the processor to see streams in them.
+    if (token + 1 < inputs.tokens) fetch(to + token_bytes_, token_bytes_);
     if (packing_.is_paired()) {
       machine_->rows.narrow(Type::BF16, x + slab * kSlab, to, count);
     } else if (is_float(type_)) {

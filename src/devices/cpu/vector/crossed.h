@@ -79,19 +79,20 @@ HWY_INLINE void add_chunk(CrossedSlab<is_wide> slab, const LongScales& scales, c
 template <Recipe recipe>
 HWY_NOINLINE void multiply_crossed(Unpacked<LongScales>& slab, const IntegerProduct& product, int chunk_lines) {
   static_assert(recipe.span == kSlab && recipe.run == kChunk && recipe.zero == 0);
-  static constexpr TokenSlab kZeros = [] {
-    TokenSlab zeros{};
-    std::ranges::fill(zeros.starts, -crossing::kMiddle);
-    return zeros;
-  }();
-  for (int first = 0; first < kSlab / kQuad; first += kQuads) {
-    NYBBLE_EACH(pair, crossing::kPairs)
-      NYBBLE_EACH(v, kVectors) slab.quads[first + pair * crossing::kPeriod + 1][v] += hn::Set(kU8, 128);
+  // The totals start at minus the terms that depend on the weights alone.
+  Ints starts[kVectors] = {};
+  for (int group = 0; group < kSlab / kChunk; ++group) {
+    NYBBLE_EACH(v, kVectors) {
+      Ints terms = hn::Set(kI32, -crossing::kMiddle);
+      NYBBLE_EACH(pair, crossing::kPairs) {
+        const int first = group * kQuads + pair * crossing::kPeriod;
+        terms = add_products<false>(terms, slab.quads[first + 1][v] += hn::Set(kU8, 128), slab.quads[first][v]);
+      }
+      starts[v] -= terms * slab.scales.factors[group][v];
+    }
   }
-  Ints starts[kVectors];
-  const CrossedSlab<false> crossed{slab.quads, starts};
-  find_starts<recipe>(crossed, slab.scales, kZeros, starts);
-  multiply_tiles<recipe, kMostTokens>(crossed, std::as_const(slab.scales), product, chunk_lines);
+  multiply_tiles<recipe, kMostTokens>(CrossedSlab<false>{slab.quads, starts}, std::as_const(slab.scales), product,
+                                      chunk_lines);
 }
 
 /// The step between a token's bytes, given its largest magnitude. Its sign points that at -128, so the lower ceiling

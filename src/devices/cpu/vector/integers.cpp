@@ -32,7 +32,7 @@ HWY_NOINLINE void multiply_unpacked(Unpacked<Scales<recipe>>& slab, IntegerProdu
   } else if constexpr (is_paired(recipe)) {
     multiply_paired<recipe>(slab, product, chunk_lines);
   } else {
-    multiply_tiles<recipe, kMostTokens>(UnpackedSlab{slab.quads}, slab.scales, product, chunk_lines);
+    multiply_tiles<recipe, kMostTokens>(UnpackedSlab{slab.quads}, std::as_const(slab.scales), product, chunk_lines);
   }
 }
 

@@ -80,15 +80,21 @@ HWY_NOINLINE void multiply_magnitudes(Unpacked<Scales<recipe>>& slab, const Inte
       slab.quads[quad][v] = hn::BitCast(kU8, hn::Abs(values));
     }
   }
+  // What a token of zeros gives is the error for every token.
+  static constexpr TokenSlab kZeros{};
   const MagnitudeSlab split{slab.quads, signs, starts};
   if constexpr (recipe.span == kSlab) {
     for (int group = 0; group < kSlab / recipe.group; ++group)
       NYBBLE_EACH(v, kVectors) slab.scales.factors[group][v] = as_factor<true>(slab.scales.factors[group][v]);
-    find_starts<recipe>(split, slab.scales, kZeroToken, starts[0]);
+    Ints errors[1][kVectors] = {};
+#pragma GCC unroll 1
+    for (size_t chunk = 0; chunk < kSlab / kChunk; ++chunk)
+      add_chunk<recipe>(split, std::as_const(slab.scales), &kZeros, chunk, errors);
+    NYBBLE_EACH(v, kVectors) starts[0][v] = hn::Neg(errors[0][v]);
   } else {
     for (int chunk = 0; chunk < product.depth / kChunk; ++chunk) {
       Ints errors[1][kVectors];
-      sum_chunk(split, &kZeroToken, chunk, errors);
+      sum_chunk(split, &kZeros, chunk, errors);
       NYBBLE_EACH(v, kVectors) starts[chunk][v] = hn::Neg(errors[0][v]);
     }
   }

@@ -14,8 +14,6 @@ namespace nybble::cpu::HWY_NAMESPACE {
 /// A tile's sums stay in registers, and with 32 of those its totals do too.
 inline constexpr int kMostTokens = kIsa == Isa::kAvx512 ? 6 : kIsa == Isa::kAvx2 ? 4 : 3;
 
-inline constexpr TokenSlab kZeroToken{};
-
 /// A quad of a token's chunk, in every lane.
 HWY_INLINE Bytes inputs_of(const TokenSlab& x, size_t chunk, int quad) {
   return hn::BitCast(kU8, broadcast_word(x.values + chunk * kChunk + quad * kQuad));
@@ -32,10 +30,10 @@ HWY_INLINE int start_of(const TokenSlab& x, size_t run) {
 }
 
 template <int tokens>
-HWY_INLINE int reach_of(const TokenSlab* x) {
-  int reach = 0;
-  NYBBLE_EACH(t, tokens) reach = HWY_MAX(reach, x[t].whole.reach);
-  return reach;
+HWY_INLINE bool reaches_past(const TokenSlab* x, int most) {
+  int room = 0;
+  NYBBLE_EACH(t, tokens) room |= most - x[t].whole.reach;
+  return room < 0;
 }
 
 /// Adds the products of the run that starts at column `first` of a chunk.
@@ -140,7 +138,7 @@ HWY_INLINE void multiply_tiles(Slab slab, AnyScales& scales, IntegerProduct prod
     with_count<most>(tokens, [&]<int count>() NYBBLE_INLINE {
       // A slab that counts on sums of 16 bits has another form, for the rare tokens that could overflow those.
       if constexpr (requires { slab.most_reach(); }) {
-        if (reach_of<count>(product.x) > slab.most_reach())
+        if (reaches_past<count>(product.x, slab.most_reach()))
           return multiply_tile<recipe, count>(slab.wide(), scales, product, lines);
       }
       multiply_tile<recipe, count>(slab, scales, product, lines);
@@ -149,16 +147,6 @@ HWY_INLINE void multiply_tiles(Slab slab, AnyScales& scales, IntegerProduct prod
     product.upcoming += lines * kCacheLine * (product.depth / kChunk);
     chunk_lines -= lines;
   }
-}
-
-/// For a long slab whose `add_chunk` errs by an amount that depends on the weights alone: where the totals must start.
-template <Recipe recipe, class Slab>
-HWY_INLINE void find_starts(Slab slab, const LongScales& scales, const TokenSlab& zeros, Ints* starts) {
-  Ints errors[1][kVectors];
-  NYBBLE_EACH(v, kVectors) errors[0][v] = hn::Zero(kI32);
-#pragma GCC unroll 1
-  for (size_t chunk = 0; chunk < kSlab / kChunk; ++chunk) add_chunk<recipe>(slab, scales, &zeros, chunk, errors);
-  NYBBLE_EACH(v, kVectors) starts[v] = hn::Neg(errors[0][v]);
 }
 
 }  // namespace nybble::cpu::HWY_NAMESPACE
