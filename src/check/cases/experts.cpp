@@ -11,7 +11,7 @@ Tensor routed(Builder& b, int64_t tokens, int64_t experts, int64_t used) {
 
 enum class Shares : uint8_t { kOfAll, kOfChosen, kSoftmaxOfChosen };
 
-struct Layer {
+struct ExpertLayer {
   int64_t experts;
   int64_t used;
   int64_t width;
@@ -23,7 +23,7 @@ struct Layer {
 };
 
 /// The forms that become a Mixture. The router is F32, since a small error in it would choose other experts.
-Tensor mixture(Builder& b, const Layer& layer, int64_t tokens) {
+Tensor mixture(Builder& b, const ExpertLayer& layer, int64_t tokens) {
   const int64_t experts = layer.experts;
   const Tensor x = b.input({tokens, layer.width}, Type::F32, {-0.1F, 0.1F});
   const Tensor in = layer.has_norm ? rms_norm(x, gain(b, layer.width)) : x * 16;
@@ -45,11 +45,11 @@ Tensor mixture(Builder& b, const Layer& layer, int64_t tokens) {
 
 void add_mixture_cases(Cases& cases) {
   constexpr auto kLayers =
-      std::to_array<Layer>({{128, 8, 256, 256, Type::Q4_K, Type::Q6_K},
-                            {40, 3, 96, 288, Type::Q5_0, Type::Q8_0, Shares::kOfAll},
-                            {160, 10, 64, 32, Type::MXFP4, Type::Q4_1, Shares::kSoftmaxOfChosen, false},
-                            {4, 2, 2112, 48, Type::Q8_0, Type::F16}});
-  for (const Layer& layer : kLayers) {
+      std::to_array<ExpertLayer>({{128, 8, 256, 256, Type::Q4_K, Type::Q6_K},
+                                  {40, 3, 96, 288, Type::Q5_0, Type::Q8_0, Shares::kOfAll},
+                                  {160, 10, 64, 32, Type::MXFP4, Type::Q4_1, Shares::kSoftmaxOfChosen, false},
+                                  {4, 2, 2112, 48, Type::Q8_0, Type::F16}});
+  for (const ExpertLayer& layer : kLayers) {
     for (const int64_t tokens : {1, 2, 5, 20, 70}) {
       cases.add("mixture", fmt::format("{} of {} {}, {} tokens", layer.used, layer.experts, layer.first, tokens),
                 [=](Builder& b) { return mixture(b, layer, tokens); });
