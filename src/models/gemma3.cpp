@@ -14,7 +14,7 @@ constexpr int64_t kGemma27bLayers = 62;
 class Gemma3 : public Architecture {
  public:
   Gemma3(const Settings& settings, Weights& weights)
-      : Architecture(read_dimensions(settings, weights)), cap_(settings.get("final_logit_softcapping", 0.0F)) {
+      : Architecture(read_dimensions(settings, weights)), cap_(settings.positive_or_zero("final_logit_softcapping")) {
     settings.check(settings.get("attention.causal", true), "attention.causal", "is false, which is not supported");
     const float scaled_size = size_.layers == kGemma27bLayers ? size_.width / size_.heads : size_.head_size;
     AttentionStyle style{.pairing = Pairing::kHalves,

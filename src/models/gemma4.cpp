@@ -70,7 +70,7 @@ class Gemma4 : public Architecture {
  public:
   Gemma4(const Settings& settings, Weights& weights)
       : Architecture(read_dimensions(settings, weights)),
-        cap_(settings.get("final_logit_softcapping", 0.0F)),
+        cap_(settings.positive_or_zero("final_logit_softcapping")),
         input_width_(settings.count_or_zero("embedding_length_per_layer_input")) {
     settings.check(settings.get("attention.causal", true), "attention.causal", "is false, which is not supported");
     embeddings_ = Embeddings::load(weights, size_);

@@ -31,6 +31,7 @@ struct Mamba2Mixer {
 
   Tensor operator()(const Tensor& x, const Batch& batch, LayerCache& cache) const {
     const RecurrentSizes& size = scan.size;
+    const Tensor gates = silu(gate(x));
     const Tensor steps = step(x);
     const Tensor y = scan(input(x), batch, cache, [&](const ConvolvedScan::Part& part) -> Recurrent {
       const Tensor values = part.heads(0, size.heads, size.head_size());
@@ -39,7 +40,7 @@ struct Mamba2Mixer {
       const auto [scanned, state] = ssm_scan(values, part.rows_of(steps), decay, b, c, part.states, part.options);
       return {scanned + values * skip, state};
     });
-    return output(norm((y * silu(gate(x))).reshape({x.shape()[0], size.key_heads, -1})).reshape(y.shape()));
+    return output(norm((y * gates).reshape({x.shape()[0], size.key_heads, -1})).reshape(y.shape()));
   }
 };
 

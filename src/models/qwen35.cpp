@@ -1,4 +1,5 @@
 // Qwen3.5, for text: three gated delta nets to each layer of gated attention, with or without experts.
+// Where a norm is written twice, each fuses with the products after it, which costs less than storing its result.
 #include <cmath>
 
 #include "models/recurrent_block.h"
@@ -45,30 +46,41 @@ struct DeltaNet {
         Linear::load(weights, prefix + "ssm_out", outer.width, size.inner)};
   }
 
-  Tensor operator()(const Tensor& x, const Batch& batch, LayerCache& cache) const {
+  Tensor operator()(const Tensor& stream, const RmsNorm& before, const Batch& batch, LayerCache& cache) const {
     const RecurrentSizes& size = scan.size;
+    const Tensor x = before(stream);
+    const Tensor inputs = input(x);
     const Tensor strengths = sigmoid(beta(x));
     const Tensor decays = softplus(alpha(x)) * decay;
-    const Tensor y = scan(input(x), batch, cache, [&](const ConvolvedScan::Part& part) {
+    const Tensor y = scan(inputs, batch, cache, [&](const ConvolvedScan::Part& part) {
       const Tensor both = unit(part.heads(0, 2 * size.key_heads, size.key_size));
       const Tensor values = part.heads(2 * size.key_width(), size.heads, size.head_size());
       return gated_delta_net(both.slice(2, 0, size.key_heads), both.slice(2, size.key_heads, 2 * size.key_heads),
                              values, part.rows_of(decays).reshape(values.shape().with(-1, 1)), part.rows_of(strengths),
                              part.states, part.options);
     });
-    return output(norm(y.reshape({-1, size.heads, size.head_size()})).reshape(y.shape()) * silu(gate(x)));
+    return output(norm(y.reshape({-1, size.heads, size.head_size()})).reshape(y.shape()) * silu(gate(before(stream))));
   }
 };
 
-/// Beside the experts that a router chooses, there is one for every token, with a gate of its own.
+/// From the stream to the stream. Beside the experts that a router chooses, there is one for every token, with a gate
+/// of its own.
 TokenWise load_qwen35_feed_forward(const Settings& settings, Weights& weights, const std::string& prefix,
                                    Dimensions size) {
-  if (size.experts == 0) return GatedFeedForward::load(weights, prefix, size);
+  const RmsNorm norm = RmsNorm::load(weights, prefix + "post_attention_norm", size);
+  if (size.experts == 0)
+    return
+        [norm, dense = GatedFeedForward::load(weights, prefix, size)](const Tensor& x) { return x + dense(norm(x)); };
   const MixtureOfExperts experts = MixtureOfExperts::load(weights, prefix, size);
   size.feed_forward = settings.count("expert_shared_feed_forward_length");
   const GatedFeedForward shared = GatedFeedForward::load(weights, prefix, size, swiglu, "_shexp");
   const Linear share = Linear::load(weights, prefix + "ffn_gate_inp_shexp", 1, size.width);
-  return [=](const Tensor& x) { return experts(x) + shared(x) * sigmoid(share(x)); };
+  return [=](const Tensor& x) {
+    const Tensor normed = norm(x);
+    const Tensor shares = sigmoid(share(normed));
+    const Tensor with_shared = shared(normed) * shares + x;
+    return experts(norm(x)) + with_shared;
+  };
 }
 
 class Qwen35 : public Architecture {
@@ -94,7 +106,6 @@ class Qwen35 : public Architecture {
         layer.attention = SelfAttention::load(weights, prefix, size_,
                                               {.pairing = Pairing::kHalves, .norms_heads = true, .has_gate = true});
       }
-      layer.feed_forward_norm = RmsNorm::load(weights, prefix + "post_attention_norm", size_);
       layer.feed_forward = load_qwen35_feed_forward(settings, weights, prefix, size_);
     }
     output_norm_ = RmsNorm::load(weights, "output_norm", size_);
@@ -115,11 +126,10 @@ class Qwen35 : public Architecture {
     Tensor x = get_rows(embeddings_.table, batch.tokens);
     for (size_t i = 0; i < layers_.size(); ++i) {
       const Layer& layer = layers_[i];
-      const Tensor normed = layer.mixer_norm(x);
-      x = x + (layer.delta_net ? (*layer.delta_net)(normed, batch, cache[i])
-                               : layer.attention(normed, batch, cache[i], angles));
+      x = x + (layer.delta_net ? (*layer.delta_net)(x, layer.mixer_norm, batch, cache[i])
+                               : layer.attention(layer.mixer_norm(x), batch, cache[i], angles));
       if (i + 1 == layers_.size()) x = wanted_rows(x, batch);
-      x = x + layer.feed_forward(layer.feed_forward_norm(x));
+      x = layer.feed_forward(x);
     }
     return embeddings_.head(output_norm_(x));
   }
@@ -129,7 +139,6 @@ class Qwen35 : public Architecture {
     RmsNorm mixer_norm;
     std::optional<DeltaNet> delta_net;
     SelfAttention attention;  ///< Where there is no delta net.
-    RmsNorm feed_forward_norm;
     TokenWise feed_forward;
   };
 

@@ -33,6 +33,7 @@ class Settings {
   std::optional<bool> flag_for(int64_t layer, std::string_view key) const;
   /// A finite number above zero.
   float positive(std::string_view key, std::optional<float> fallback = {}) const;
+  float positive_or_zero(std::string_view key) const { return get(key, 0.0F) == 0 ? 0 : positive(key); }
   template <class T>
   T get(std::string_view key, const T& fallback) const {
     return metadata_.get(full(key), fallback);

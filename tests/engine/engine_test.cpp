@@ -18,7 +18,8 @@ class SameBits : public testing::TestWithParam<const char*> {
 INSTANTIATE_TEST_SUITE_P(Models, SameBits,
                          testing::Values("llama-tiny:Q4_K_M", "llama-tiny:Q8_0", "llama-tiny:Q4_0", "llama-tiny:F16",
                                          "llama-tiny:F32", "qwen3-moe-tiny:Q8_0", "gemma3-tiny:Q8_0",
-                                         "qwen3.5-tiny:Q8_0"));
+                                         "qwen3.5-tiny:Q8_0", "qwen3.5-tiny:Q8_0:experts=4,experts_used=2",
+                                         "gemma4-tiny:Q8_0", "gpt-oss-tiny:MXFP4_MOE", "mamba2-tiny:Q8_0"));
 
 TEST_P(SameBits, ForAnyThreadCountAndStepSize) {
   const std::vector<Token> tokens = some_tokens(300);
@@ -183,6 +184,21 @@ TEST(Plans, ALlamaLayerIsFiveSteps) {
                 ElementsAre("rms_norm > linear+rope | linear+rope+set_rows | linear+set_rows", "attention",
                             "linear+residual", "rms_norm > linear+silu+gate", "linear+residual"));
   }
+}
+
+TEST(Plans, TheProductsOfRecurrentLayersFuseWithTheirNorms) {
+  const auto steps = [](const char* name) {
+    return tiny_model({}, synthetic_checkpoint(name))
+        .engine()
+        .plans()
+        .get({1, 1, 1, 64, 64, {{1, 1}}})
+        .plan()
+        .describe();
+  };
+  EXPECT_THAT(steps("qwen3.5-tiny:Q8_0:layers=1,experts=4,experts_used=2"),
+              AllOf(HasSubstr("rms_norm > linear | linear+sigmoid | linear+bias+softplus "),
+                    HasSubstr("rms_norm > linear+silu "), HasSubstr("rms_norm > linear+sigmoid | linear+silu+gate ")));
+  EXPECT_THAT(steps("mamba2-tiny:Q8_0"), HasSubstr("rms_norm > linear+silu | linear+bias | linear "));
 }
 
 TEST(Plans, WorkThatNoLogitsNeedIsLeftOut) {

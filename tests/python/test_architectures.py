@@ -132,7 +132,8 @@ def test_gpt_oss_in_mxfp4_matches_its_decoded_weights(logits, tmp_path):
     assert np.median(abs(logits(tmp_path) - expected)) < 0.05 * expected.std()
 
 
-@pytest.mark.parametrize("name", CONVERTIBLE)
+# llama.cpp b9222 cannot load Mamba-2, even from its own converter.
+@pytest.mark.parametrize("name", [name for name in CONVERTIBLE if name != "mamba2"])
 def test_llama_cpp_runs_what_is_saved_from_a_folder(nybble, llama_cpp, oracles, tmp_path, name):
     nybble("quantize", oracles[name][0], tmp_path / "saved.gguf", "Q8_0")
     assert "tg2" in llama_cpp("llama-bench")("-m", tmp_path / "saved.gguf", "-p", 0, "-n", 2, "-r", 1, "-t", 1)

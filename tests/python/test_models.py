@@ -215,7 +215,17 @@ def test_perplexity_matches_llama_cpp(nybble, llama_cpp, smollm_f16, pytestconfi
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("name", ["llama-tiny:Q4_K_M", "qwen3-moe-tiny:Q4_K_M"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "llama-tiny:Q4_K_M",
+        "qwen3-moe-tiny:Q4_K_M",
+        "qwen3.5-tiny:Q8_0",
+        "gemma3-tiny:Q4_0",
+        "gemma4-tiny:F16",
+        "gpt-oss-tiny:MXFP4_MOE",
+    ],
+)
 def test_llama_cpp_loads_a_saved_synthetic_model(llama_cpp, convert, name):
     path = convert("--synthetic", name)
     assert "tg4" in llama_cpp("llama-bench")("-m", path, "-p", 0, "-n", 4, "-r", 1)

@@ -70,10 +70,13 @@ CheckpointTensor stored_tensor(const std::shared_ptr<const TensorFile>& file, co
 }
 
 CheckpointTensor float_tensor(std::string name, const Shape& shape, std::vector<float> values) {
-  const auto read = [values = std::move(values), columns = shape[-1]](int64_t first_row, std::span<std::byte> rows) {
-    std::ranges::copy(std::as_bytes(std::span(values).subspan(first_row * columns)).first(rows.size()), rows.begin());
+  CheckpointTensor tensor{.shape = shape};
+  tensor.name = std::move(name);
+  const auto held = std::make_shared<const std::vector<float>>(std::move(values));
+  tensor.read = [held, row_bytes = tensor.row_bytes()](int64_t first_row, std::span<std::byte> rows) {
+    std::ranges::copy(std::as_bytes(std::span(*held)).subspan(first_row * row_bytes, rows.size()), rows.begin());
   };
-  return {std::move(name), Type::F32, shape, read};
+  return tensor;
 }
 
 CheckpointTensor vector_tensor(std::string name, std::vector<float> values) {

@@ -67,7 +67,7 @@ class TensorList : public Weights {
   }
   std::vector<float> values(const std::string& name, const Shape& shape) override {
     entries_.push_back({name, shape, false});
-    return std::vector<float>(shape.elements());
+    return std::vector<float>(shape.elements(), 1);
   }
   Tensor constant(const Shape& shape, std::span<const float> /*values*/) override { return input(shape); }
   void ignore(const std::string& /*prefix*/) override {}
@@ -96,7 +96,9 @@ float deviation_of(const TensorList::Entry& matrix, const SyntheticShape& model)
 CheckpointTensor random_values(const TensorList::Entry& entry, uint64_t seed) {
   std::vector<float> values(entry.shape.elements());
   formats::fill_random(Type::F32, std::as_writable_bytes(std::span(values)), seed, kVectorDeviation);
-  const float mean = entry.name.ends_with("norm.weight") ? 1 : entry.name.ends_with("ssm_a") ? kDecayRate : 0;
+  const float mean = entry.name.ends_with("norm.weight") || entry.name == "rope_freqs.weight" ? 1
+                     : entry.name.ends_with("ssm_a")                                          ? kDecayRate
+                                                                                              : 0;
   for (float& value : values) value += mean;
   return float_tensor(entry.name, entry.shape, std::move(values));
 }

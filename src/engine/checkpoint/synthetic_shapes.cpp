@@ -25,6 +25,22 @@ void add_delta_nets(GgufMetadata& metadata, const Dimensions& size) {
   if (size.experts > 0) set_setting(metadata, "expert_shared_feed_forward_length", size.feed_forward);
 }
 
+void add_mamba(GgufMetadata& metadata, const Dimensions& size) {
+  RecurrentSizes{4, 2 * size.width, size.heads, size.key_heads, size.head_size}.write(metadata);
+}
+
+/// Layers have a window in turn, and the last two share the keys and values of earlier ones.
+void add_gemma4(GgufMetadata& metadata, const Dimensions& size) {
+  std::vector<bool> is_windowed(size.layers);
+  for (int64_t i = 0; i < size.layers; i += 2) is_windowed[i] = true;
+  set_setting(metadata, "attention.sliding_window", 100);
+  set_setting(metadata, "attention.sliding_window_pattern", is_windowed);
+  set_setting(metadata, "attention.shared_kv_layers", 2);
+  set_setting(metadata, "embedding_length_per_layer_input", size.head_size);
+  for (const char* key : {"attention.key_length_swa", "attention.value_length_swa", "rope.dimension_count_swa"})
+    set_setting(metadata, key, size.head_size / 2);
+}
+
 // Sizes are: layers, width, feed-forward width, heads, key heads, head size, vocabulary, context, experts, those used.
 std::vector<SyntheticShape> all_shapes() {
   const std::vector<std::string_view> biases = {"attn_q.bias", "attn_k.bias", "attn_v.bias"};
@@ -33,6 +49,13 @@ std::vector<SyntheticShape> all_shapes() {
       {"gemma3-tiny", "gemma3", {3, 256, 512, 4, 2, 64, 512, 8192}, kTied, {}, add_window<100, 2>},
       {"gemma3-4b", "gemma3", {34, 2560, 10240, 8, 4, 256, 262144, 131072}, kTied, {}, add_window<1024, 6>},
       {"gemma3-12b", "gemma3", {48, 3840, 15360, 16, 8, 256, 262144, 131072}, kTied, {}, add_window<1024, 6>},
+      {"gemma4-tiny",
+       "gemma4",
+       {4, 256, 512, 4, 2, 128, 512, 8192},
+       !kTied,
+       {"attn_v.weight", "rope_freqs.weight"},
+       add_gemma4},
+      {"gpt-oss-tiny", "gpt-oss", {2, 256, 256, 4, 2, 64, 512, 8192, 8, 2}, !kTied, all_biases, add_window<100, 2>},
       {"gpt-oss-20b",
        "gpt-oss",
        {24, 2880, 2880, 64, 8, 64, 201088, 131072, 32, 4},
@@ -44,6 +67,7 @@ std::vector<SyntheticShape> all_shapes() {
       {"llama-8b", "llama", {32, 4096, 14336, 32, 8, 128, 128256, 131072}},       // Llama 3.1
       {"llama-8b-slice", "llama", {2, 4096, 14336, 32, 8, 128, 4096, 131072}},    // Few enough for float64.
       {"llama-70b", "llama", {80, 8192, 28672, 64, 8, 128, 128256, 131072}},
+      {"mamba2-tiny", "mamba2", {2, 256, 256, 8, 2, 32, 512, 8192}, !kTied, {"ssm_conv1d.bias"}, add_mamba},
       {"mixtral-8x7b", "llama", {32, 4096, 14336, 32, 8, 128, 32000, 32768, 8, 2}},
       {"qwen2.5-0.5b", "qwen2", {24, 896, 4864, 14, 2, 64, 151936, 32768}, kTied, biases},
       {"qwen3-0.6b", "qwen3", {28, 1024, 3072, 16, 8, 128, 151936, 40960}, kTied},
