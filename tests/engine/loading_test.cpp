@@ -69,6 +69,19 @@ TEST(Loading, TiedEmbeddingsAreStoredOnce) {
   EXPECT_LT(tiny_model({}, tied).memory().weights, tied.bytes() + tensor_named(tied, "token_embd.weight").bytes() / 2);
 }
 
+TEST(Loading, LeavesOutTheLayersThatPredictFurtherTokens) {
+  Checkpoint longer = synthetic_checkpoint("qwen3.5-tiny:Q8_0:layers=5");
+  Checkpoint shorter = longer;
+  longer.metadata.set("qwen35.nextn_predict_layers", 1);
+  shorter.metadata.set("qwen35.block_count", 4);
+  std::erase_if(shorter.tensors, [](const CheckpointTensor& tensor) { return tensor.name.starts_with("blk.4."); });
+  EXPECT_EQ(last_logits(tiny_model({}, longer), some_tokens(9)), last_logits(tiny_model({}, shorter), some_tokens(9)));
+}
+
+TEST(Loading, AnUnknownArchitectureIsPointedToThePlugIn) {
+  expect_refused("general.architecture", "rwkv7", "ggml plug-in");
+}
+
 TEST(Loading, ProgressRisesToItsTotal) {
   std::vector<int64_t> left;
   tiny_model({.progress = [&](std::string_view, int64_t done, int64_t total) { left.push_back(total - done); }});

@@ -1,6 +1,7 @@
 """Every architecture against a tiny random model of transformers, from its folder and as llama.cpp converts it."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -44,7 +45,6 @@ MODELS = {
     "phi3": ("phi3", PHI3 | {"sliding_window": 70, "hidden_size": 384}),
     "phi3-long": ("phi3", PHI3 | {"rope_parameters": LONG_ROPE, "original_max_position_embeddings": 64}),
     "gemma3": ("gemma3_text", GEMMA3 | CAPPED),
-    "gemma3-vision": ("gemma3", {"text_config": SIZES | GEMMA3, "vision_config": VISION, "mm_tokens_per_image": 4}),
     "gemma4": ("gemma4_text", GEMMA4 | SHARING | CAPPED),
     "gemma4-moe": ("gemma4_text", GEMMA4 | GEMMA4_EXPERTS),
     "gpt-oss": ("gpt_oss", {"num_local_experts": 6, "num_experts_per_tok": 2, "sliding_window": 20}),
@@ -53,27 +53,38 @@ MODELS = {
     "qwen3.5-moe": ("qwen3_5_moe_text", QWEN35 | ROUTED | {"shared_expert_intermediate_size": 64}),
 }
 # The converter drops Mistral's window.
-CONVERTIBLE = [name for name in MODELS if name not in ("mistral", "gemma3-vision")]
+CONVERTIBLE = [name for name in MODELS if name != "mistral"]
+# Those that also take images.
+MODELS["gemma3-vision"] = "gemma3", {"text_config": SIZES | GEMMA3, "vision_config": VISION, "mm_tokens_per_image": 4}
+MODELS["gemma4-vision"] = "gemma4", {"text_config": SIZES | MODELS["gemma4-moe"][1]}
+QWEN_VISION = {"depth": 1, "hidden_size": 16, "intermediate_size": 8, "num_heads": 1, "out_hidden_size": 256}
+MODELS["qwen3.5-vision"] = (
+    "qwen3_5_moe",
+    {"text_config": SIZES | MODELS["qwen3.5-moe"][1], "vision_config": QWEN_VISION},
+)
 
 
 @pytest.fixture(scope="module")
 def oracles(request, tmp_path_factory):
     """The folder and the logits of each model that a selected test needs."""
     import torch
-    from transformers import AutoConfig, AutoModelForCausalLM
+    from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 
     made = {}
     for name in {item.callspec.params["name"] for item in request.session.items if "oracles" in item.fixturenames}:
         model_type, settings = MODELS[name]
-        config = AutoConfig.for_model(model_type, **SIZES | settings)
+        sees = "text_config" in settings
+        config = AutoConfig.for_model(model_type, **(settings if sees else SIZES | settings))
         torch.manual_seed(0)
-        model = AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval()
+        kind = AutoModelForImageTextToText if sees else AutoModelForCausalLM
+        model = kind.from_config(config, attn_implementation="eager").eval()
         with torch.no_grad():
             # Large enough for positions and biases to matter.
             for parameter in [*model.parameters(), *(t for name, t in model.named_buffers() if "scalar" in name)]:
                 parameter.add_(torch.randn_like(parameter), alpha=0.3 if parameter.ndim == 1 else 0.07)
             folder = tmp_path_factory.mktemp("model")
-            model.save_pretrained(folder, max_shard_size="2MB")
+            # Qwen3.5 is published with its experts stacked, as transformers holds them.
+            model.save_pretrained(folder, max_shard_size="2MB", save_original_format=name != "qwen3.5-vision")
             made[name] = folder, model(torch.tensor([TOKENS])).logits[0].numpy()
     return made
 
@@ -91,8 +102,53 @@ def test_a_folder_matches_transformers(logits, oracles, name):
     for step in (1, 37, len(TOKENS)):
         assert relative_error(logits(folder, *EXACT, "--device", "cpu", "--step", step), expected) < 1e-4
     # With an F16 cache, a near tie in a router may choose another expert.
-    if not any("expert" in key for key in MODELS[name][1]):
+    if "expert" not in str(MODELS[name]):
         assert relative_error(logits(folder, "--step", 1), expected) < 5e-3
+
+
+# What earlier versions of transformers wrote, and published models still have. None removes a key.
+OLDER_CONFIGS = {
+    "gemma3": {
+        "rope_parameters": None,
+        "layer_types": None,
+        "rope_scaling": GEMMA3["rope_scaling"],
+        "tie_word_embeddings": None,
+    },
+    "gemma4-moe": {"per_layer_config": None, "global_head_dim": 128, "num_global_key_value_heads": 1},
+    "gpt-oss": {
+        "rope_parameters": None,
+        "rope_theta": 150000,
+        "rope_scaling": YARN | {"factor": 32.0, "original_max_position_embeddings": 4096, "truncate": False},
+    },
+    "mamba2": {"time_step_limit": [0.0, float("inf")]},
+    "phi3-long": {
+        "rope_parameters": None,
+        "partial_rotary_factor": 0.75,
+        "rope_scaling": {"type": "longrope"} | {key: LONG_ROPE[key] for key in ("short_factor", "long_factor")},
+    },
+}
+
+
+@pytest.mark.parametrize("name", OLDER_CONFIGS)
+def test_an_older_config_means_the_same(logits, oracles, tmp_path, name):
+    folder = shutil.copytree(oracles[name][0], tmp_path / "older")
+    config = json.loads((folder / "config.json").read_text()) | OLDER_CONFIGS[name]
+    (folder / "config.json").write_text(json.dumps({key: value for key, value in config.items() if value is not None}))
+    assert relative_error(logits(folder, *EXACT, "--device", "cpu"), oracles[name][1]) < 1e-4
+
+
+@pytest.mark.parametrize("name", ["gemma4-moe", "gpt-oss", "mamba2", "mixtral", "qwen3.5-vision"])
+def test_bf16_is_rearranged_as_f32_is(logits, oracles, tmp_path, name):
+    import torch
+    from safetensors.torch import load_file, save_file
+
+    results = []
+    for kind in (torch.bfloat16, torch.float32):
+        folder = shutil.copytree(oracles[name][0], tmp_path / str(kind))
+        for path in oracles[name][0].glob("*.safetensors"):
+            save_file({key: tensor.bfloat16().to(kind) for key, tensor in load_file(path).items()}, folder / path.name)
+        results.append(logits(folder, *EXACT, "--device", "cpu"))
+    assert relative_error(*results) < 1e-5
 
 
 @pytest.mark.parametrize("name", CONVERTIBLE)
