@@ -69,19 +69,16 @@ CheckpointTensor stored_tensor(const std::shared_ptr<const TensorFile>& file, co
   return {entry.name, entry.type, entry.shape, read, [file, bytes = entry.bytes] { file->release(bytes); }};
 }
 
-CheckpointTensor float_tensor(std::string name, const Shape& shape, std::vector<float> values) {
-  CheckpointTensor tensor{.shape = shape};
-  tensor.name = std::move(name);
-  const auto held = std::make_shared<const std::vector<float>>(std::move(values));
-  tensor.read = [held, row_bytes = tensor.row_bytes()](int64_t first_row, std::span<std::byte> rows) {
-    std::ranges::copy(std::as_bytes(std::span(*held)).subspan(first_row * row_bytes, rows.size()), rows.begin());
-  };
-  return tensor;
+CheckpointTensor float_tensor(const std::string& name, const Shape& shape, const std::vector<float>& values) {
+  const auto held = std::make_shared<const std::vector<float>>(values);
+  return {name, Type::F32, shape, [held, columns = shape[-1]](int64_t first_row, std::span<std::byte> rows) {
+            std::ranges::copy(std::as_bytes(std::span(*held).subspan(first_row * columns)).first(rows.size()),
+                              rows.begin());
+          }};
 }
 
-CheckpointTensor vector_tensor(std::string name, std::vector<float> values) {
-  const Shape shape{std::ssize(values)};
-  return float_tensor(std::move(name), shape, std::move(values));
+CheckpointTensor vector_tensor(const std::string& name, const std::vector<float>& values) {
+  return float_tensor(name, {std::ssize(values)}, values);
 }
 
 }  // namespace nybble

@@ -55,7 +55,7 @@ void save_checkpoint(const Checkpoint& checkpoint, const std::filesystem::path& 
 CheckpointTensor stored_tensor(const std::shared_ptr<const TensorFile>& file, const TensorEntry& entry);
 
 /// An F32 tensor that is held in memory.
-CheckpointTensor float_tensor(std::string name, const Shape& shape, std::vector<float> values);
-CheckpointTensor vector_tensor(std::string name, std::vector<float> values);
+CheckpointTensor float_tensor(const std::string& name, const Shape& shape, const std::vector<float>& values);
+CheckpointTensor vector_tensor(const std::string& name, const std::vector<float>& values);
 
 }  // namespace nybble

@@ -44,7 +44,7 @@ CheckpointTensor with_columns(const CheckpointTensor& source, int64_t columns, c
 CheckpointTensor with_values(const CheckpointTensor& source, float (*change)(float value)) {
   std::vector<float> values = source.read_floats(0, source.shape.rows());
   std::ranges::transform(values, values.begin(), change);
-  return float_tensor(source.name, source.shape, std::move(values));
+  return float_tensor(source.name, source.shape, values);
 }
 
 CheckpointTensor transposed(const std::shared_ptr<const TensorFile>& file, const TensorEntry& entry) {

@@ -100,7 +100,7 @@ CheckpointTensor random_values(const TensorList::Entry& entry, uint64_t seed) {
                      : entry.name.ends_with("ssm_a")                                          ? kDecayRate
                                                                                               : 0;
   for (float& value : values) value += mean;
-  return float_tensor(entry.name, entry.shape, std::move(values));
+  return float_tensor(entry.name, entry.shape, values);
 }
 
 }  // namespace
