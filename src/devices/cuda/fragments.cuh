@@ -291,12 +291,16 @@ __device__ __forceinline__ void with_packed_format(int format, const Action& act
   with_constant<std::tuple_size_v<List>>(format, [&]<int i>() { action(std::tuple_element_t<i, List>{}); });
 }
 
-/// One slice of a tile in any format that has it.
-template <int slice>
-__device__ __forceinline__ Slice decode_slice(int format, const std::byte* tile, const std::array<int, 2>& exponents) {
-  Slice weights;
+/// `count` slices from `first` on, of a tile in any format that has them.
+template <int first, int count>
+__device__ __forceinline__ std::array<Slice, count> decode_slices(int format, const std::byte* tile,
+                                                                  const std::array<int, 2>& exponents) {
+  std::array<Slice, count> weights;
   with_packed_format<PackedFormats>(format, [&]<class F>(F /*format*/) {
-    if constexpr (slice < Tile<F>::kSlices) weights = TileReader<F>(tile, exponents).template decode<slice>();
+    if constexpr (first + count <= Tile<F>::kSlices) {
+      const TileReader<F> reader(tile, exponents);
+      unrolled<count>([&]<int i>() { weights[i] = reader.template decode<first + i>(); });
+    }
   });
   return weights;
 }

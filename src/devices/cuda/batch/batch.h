@@ -47,6 +47,8 @@ struct Batch {
   static constexpr int kRows = kWarps * kStripRows;
   /// A group has room for a multiple of eight tokens, up to this many.
   static constexpr int kMostTokens = 128;
+  /// A warp decodes one slice at a time, or two if the sums leave it the registers. That halves its other work.
+  static constexpr int most_tokens(int depth) { return kMostTokens / depth; }
 
   Halves x;
   std::array<Branch, Projection::kMaxBranches> branches;
@@ -54,13 +56,15 @@ struct Batch {
   std::array<int64_t, Projection::kMaxBranches> first_columns{};
   int64_t tokens = 0;
   bool reads_weights_once = false;
+  bool has_deep_tiles = true;  ///< Whether all have two slices.
+  int split_slices = 0;
   Products partials;  ///< With one split, the blocks finish their own sums.
 
   // For experts. Without them, the groups take the tokens in turn.
   const Group* groups = nullptr;
   const int* order = nullptr;  ///< The token at each place of each group.
 
-  // Shared memory holds `stages` slices of the group's tokens, and then `slots` tiles for each warp.
+  // Shared memory holds `stages` steps' slices of the group's tokens, and then `slots` tiles for each warp.
   int stages = 0;
   int slots = 0;
   int slot_bytes = 0;
@@ -68,8 +72,11 @@ struct Batch {
   explicit Batch(const BoundProjection& projection);
   /// Tells whether it fits the shared memory.
   bool set_group_size(const Context& context, int size);
+  /// Cuts the depth into at most this many parts.
+  void set_splits(int most);
   int64_t shared_bytes() const;
-  constexpr int stage_bytes() const { return x.group_size * Halves::kTokenBytes; }
+  constexpr int depth() const { return has_deep_tiles && x.group_size <= most_tokens(2) ? 2 : 1; }
+  constexpr int slice_bytes() const { return x.group_size * Halves::kTokenBytes; }
   constexpr int row_blocks() const { return first_row_blocks.back(); }
 };
 

@@ -2,10 +2,8 @@
 // its tiles through its own ring and decodes them straight into the registers that tensor cores read. The tokens'
 // slices pass through a ring that all share. At the end the sums are
 // turned around in shared memory, so that each thread finishes consecutive outputs.
-#include "devices/cuda/batch/batch.h"
-#include "devices/cuda/fragments.cuh"
+#include "devices/cuda/batch/multiply.cuh"
 #include "devices/cuda/stages.cuh"
-#include "devices/cuda/warpgroup.cuh"
 
 namespace nybble::cuda {
 namespace {
@@ -13,16 +11,9 @@ namespace {
 constexpr int kWarps = Batch::kWarps;
 constexpr int kThreads = kWarps * kWarp;
 constexpr int kMostTokens = Batch::kMostTokens;
-constexpr int kWarpgroups = kWarps / 4;
-// A turn is passed on with this many steps of eight tokens to go, which keeps the tensor cores busy until the next
-// begins.
-constexpr int kTurnLead = 24;
-// A product of a warpgroup takes as long for few tokens as for 56, so up to this many eights, warps are quicker apart.
-constexpr int kMostEightsApart = 2;
+constexpr unsigned kMostBlocksDown = 65535;
 // The tiles that it takes the memory to deliver a wave of blocks' residuals.
 constexpr int kResidualLead = 5;
-
-using Accumulators = std::array<Sums, kMostTokens / 8>;
 
 struct Shared {
   std::array<uint64_t, kMostStages> stage_arrivals;
@@ -60,74 +51,6 @@ class Ring {
   Cursor cursor_;
 };
 
-/// The warpgroups start their products in turn, so that one decodes while the others keep the tensor cores busy. When
-/// the last has its turn, all have finished with the slice before.
-struct Turns {
-  int own;
-
-  __device__ bool is_last() const { return own == kWarpgroups - 1; }
-  __device__ void wait() const { asm volatile("bar.sync %0, 256;" ::"r"(own + 1) : "memory"); }
-  __device__ void pass() const {
-    asm volatile("bar.arrive %0, 256;" ::"r"(((own + 1) & (kWarpgroups - 1)) + 1) : "memory");
-  }
-};
-
-__device__ __forceinline__ std::array<Pair, 4> operand(const Slice& weights, int step) {
-  return {weights[0][2 * step], weights[1][2 * step], weights[0][2 * step + 1], weights[1][2 * step + 1]};
-}
-
-template <int eights>
-__device__ __forceinline__ void multiply_together(Accumulators& sums, const Slice& weights, uint32_t x, Turns turns) {
-  constexpr int kSteps = kSlice / 16;
-  constexpr int kPassAt = std::max(kSteps - kTurnLead / eights, 0);
-  const uint64_t panels = warpgroup::describe<8 * Halves::kTokenBytes>(x);
-  turns.wait();
-  warpgroup::begin();
-#pragma unroll
-  for (int step = 0; step < kSteps; ++step) {
-    if (step == kPassAt) turns.pass();
-    warpgroup::add_transposed_product<8 * eights>(sums, operand(weights, step),
-                                                  panels + octet_offset(8, 0, 2 * step) / 16);
-  }
-  warpgroup::end();
-}
-
-/// The same with each warp by itself.
-template <int most>
-__device__ __forceinline__ void multiply_apart(Accumulators& sums, const Slice& weights, uint32_t x, int eights,
-                                               Turns turns) {
-  const int lane = static_cast<int>(threadIdx.x % kWarp);
-  turns.wait();
-  turns.pass();
-#pragma unroll
-  for (int i = 0; i < most; ++i) {
-    if (i >= eights) break;
-#pragma unroll
-    for (int step = 0; step < kSlice / 16; step += 2) {
-      const auto b = load_matrices(x + i * 8 * Halves::kTokenBytes + octet_offset(8, lane % 8, 2 * step + lane / 8));
-      multiply_add(sums[i], operand(weights, step), b[0], b[1]);
-      multiply_add(sums[i], operand(weights, step + 1), b[2], b[3]);
-    }
-  }
-}
-
-/// Adds a slice of weights times the slice at `x`, of `eights` times eight tokens.
-__device__ __forceinline__ void multiply(Accumulators& sums, const Slice& weights, uint32_t x, int eights,
-                                         Turns turns) {
-  if constexpr (kHasWarpgroups) {
-    warpgroup::settle(sums);
-    with_constant<kMostTokens / 8>(eights - 1, [&]<int i>() {
-      if constexpr (i < kMostEightsApart)
-        multiply_apart<i + 1>(sums, weights, x, i + 1, turns);
-      else
-        multiply_together<i + 1>(sums, weights, x, turns);
-    });
-    warpgroup::settle(sums);
-  } else {
-    multiply_apart<kMostTokens / 8>(sums, weights, x, eights, turns);
-  }
-}
-
 /// Where a block's rows are. In a gated branch the first half of its warps have the first matrix.
 struct Place {
   int group;
@@ -136,10 +59,8 @@ struct Place {
 
   /// Blocks that run together share their weights, or with experts their tokens.
   __device__ explicit Place(const Batch& job) {
-    const unsigned fastest = job.groups != nullptr ? job.row_blocks() : job.x.groups;
-    group = static_cast<int>(blockIdx.x % fastest);
-    row_block = static_cast<int>(blockIdx.x / fastest);
-    if (job.groups != nullptr) std::swap(group, row_block);
+    group = static_cast<int>(job.groups != nullptr ? blockIdx.y : blockIdx.x);
+    row_block = static_cast<int>(job.groups != nullptr ? blockIdx.x : blockIdx.y);
     branch = (row_block >= job.first_row_blocks[1]) + (row_block >= job.first_row_blocks[2]);
     row_block -= job.first_row_blocks[branch];
   }
@@ -164,7 +85,7 @@ __device__ __forceinline__ void finish_sums(const Batch& job, const Place& place
 
   int entry = static_cast<int>(threadIdx.x * 4) / rows;
   for (; job.partials.splits > 1 && entry < count; entry += token_step) {
-    float* to = job.partials.sums + (blockIdx.y * job.tokens + shared.tokens[entry]) * job.partials.columns +
+    float* to = job.partials.sums + (blockIdx.z * job.tokens + shared.tokens[entry]) * job.partials.columns +
                 job.first_columns[place.branch] + first;
     for (int which = 0; which < branch.products(); ++which, to += round_up(epilogue.outputs, kStripRows)) {
       const Quad sums = product(entry, which);
@@ -201,6 +122,7 @@ __device__ __forceinline__ void prefetch_residual(const Batch& job) {
   }
 }
 
+template <int depth>
 __global__ void __launch_bounds__(kThreads, 1) multiply_batch(const __grid_constant__ Batch job) {
   __shared__ Shared shared;
   allow_next_kernel();
@@ -216,29 +138,35 @@ __global__ void __launch_bounds__(kThreads, 1) multiply_batch(const __grid_const
 
   // A warp past the last strip repeats it, because a product needs all four warps of a group.
   const Branch& branch = job.branches[place.branch];
-  const int warps_a_matrix = kWarps / branch.products();
+  const int warps_a_matrix = branch.epilogue.is_gated ? kWarps / 2 : kWarps;
   const Matrix& matrix = branch.matrices[warp >= warps_a_matrix];
   const int64_t strips = ceil_div(branch.epilogue.outputs, kStripRows);
   const int64_t strip = group.matrix * strips +
                         min(int64_t{place.row_block} * warps_a_matrix + (warp & (warps_a_matrix - 1)), strips - 1);
-  const int pairs = ceil_div(job.x.slices, 2);
-  const int begin = static_cast<int>(pairs * blockIdx.y / gridDim.y) * 2;
-  const int count = min(static_cast<int>(pairs * (blockIdx.y + 1) / gridDim.y) * 2, job.x.slices) - begin;
+  const int begin = static_cast<int>(blockIdx.z) * job.split_slices;
+  const int count = min(job.split_slices, job.x.slices - begin);
+  const int tile_shift = depth == 2 ? 1 : matrix.slices - 1;
+  const int tile_count = (count + tile_shift) >> tile_shift;
+  const int eights = (group.count + 7) >> 3;
 
-  const int eights = ceil_div(group.count, 8);
-  const int tile_count = ceil_div(count, matrix.slices);
-  Ring stages(aligned_panels(), job.stages, job.stage_bytes(), shared.stage_arrivals.data());
-  Ring slots(aligned_panels() + job.stages * job.stage_bytes() + warp * job.slots * job.slot_bytes, job.slots,
-             job.slot_bytes, shared.slot_arrivals[warp].data());
-  const std::byte* tiles = matrix.tile(strip, begin / matrix.slices);
-  const std::byte* slices = job.x.panels + (int64_t{place.group} * job.x.slices + begin) * job.stage_bytes();
+  // The shuffle keeps the compiler from working the address out again at each use.
+  std::byte* panels = shared_memory() + __shfl_sync(kAllLanes, static_cast<int>(aligned_panels() - shared_memory()), 0);
+  const int slice_bytes = job.slice_bytes();
+  Ring stages(panels, job.stages, depth * slice_bytes, shared.stage_arrivals.data());
+  Ring slots(panels + job.stages * depth * slice_bytes + warp * job.slots * job.slot_bytes, job.slots, job.slot_bytes,
+             shared.slot_arrivals[warp].data());
+  const std::byte* tiles = matrix.tile(strip, begin >> tile_shift);
+  const std::byte* slices = job.x.panels + (int64_t{place.group} * job.x.slices + begin) * slice_bytes;
   const auto fetch_tile = [&](int slot, int tile) {
-    if (tile < tile_count)
-      slots.fill(slot, tiles + int64_t{tile} * matrix.tile_bytes, matrix.tile_bytes, job.reads_weights_once);
+    if (tile >= tile_count) return;
+    const std::byte* from = tiles + int64_t{tile} * matrix.tile_bytes;
+    job.reads_weights_once ? slots.fill(slot, from, matrix.tile_bytes, true)
+                           : slots.fill(slot, from, matrix.tile_bytes, false);
   };
-  const auto fetch_slice = [&](int stage, int slice) {
-    if (slice < count)
-      stages.fill(stage, slices + int64_t{slice} * job.stage_bytes(), eights * 8 * Halves::kTokenBytes, false);
+  const auto fetch_stage = [&](int stage, int step) {
+    if (step * depth >= count) return;
+    stages.fill(stage, slices + int64_t{step} * depth * slice_bytes,
+                (depth - 1) * slice_bytes + eights * 8 * Halves::kTokenBytes, false);
   };
 
   if (lane < kMostSlots) slots.arrival(lane).initialize();
@@ -250,7 +178,7 @@ __global__ void __launch_bounds__(kThreads, 1) multiply_batch(const __grid_const
   for (int slot = 0; slot < min(job.slots, 2); ++slot) fetch_tile(slot, slot);
   wait_for_inputs();
 #pragma unroll 1
-  for (int stage = 0; warp == 0 && stage < job.stages; ++stage) fetch_slice(stage, stage);
+  for (int stage = 0; warp == 0 && stage < job.stages; ++stage) fetch_stage(stage, stage);
   __syncthreads();
 #pragma unroll 1
   for (int slot = 2; slot < job.slots; ++slot) fetch_tile(slot, slot);
@@ -261,33 +189,34 @@ __global__ void __launch_bounds__(kThreads, 1) multiply_batch(const __grid_const
   }
 
   const Turns turns{warp >> 2};
-  if (turns.is_last()) turns.pass();
+  if (turns.own == Turns::kCount - 1) turns.pass();
   Accumulators sums{};
-  int slice = 0;
-  const auto add = [&](const Slice& weights) {
-    multiply(sums, weights, shared_address(stages.wait()), eights, turns);
-    if (warp == kWarps - 1 && slice > 0) fetch_slice(stages.previous(), slice - 1 + job.stages);
+  std::array<Slice, depth> weights;
+  int step = 0;
+  const auto add = [&] {
+    multiply(sums, weights, {shared_address(stages.wait()), slice_bytes, eights}, turns);
+    if (warp == kWarps - 1 && step > 0) fetch_stage(stages.previous(), step - 1 + job.stages);
     stages.advance();
-    ++slice;
+    ++step;
   };
   for (int tile = 0; tile < tile_count; ++tile, slots.advance()) {
     const std::byte* packed = slots.wait();
-    Slice weights = decode_slice<0>(matrix.format, packed, exponents);
-    if (matrix.slices == 2 && slice + 1 < count) {
-      add(weights);
-      weights = decode_slice<1>(matrix.format, packed, exponents);
+    weights = decode_slices<0, depth>(matrix.format, packed, exponents);
+    if (depth == 1 && matrix.slices == 2 && step + 1 < count) {
+      add();
+      weights = decode_slices<1, depth>(matrix.format, packed, exponents);
     }
     __syncwarp();
     fetch_tile(slots.current(), tile + job.slots);
-    add(weights);
+    add();
     if (tile + kResidualLead == tile_count) prefetch_residual(job);
   }
   if (turns.own == 0) turns.wait();
 
   __syncthreads();
-  float* column = reinterpret_cast<float*>(aligned_panels()) + lane % 4 * 2 * kSumsPitch + warp * kStripRows + lane / 4;
+  float* column = reinterpret_cast<float*>(panels) + lane % 4 * 2 * kSumsPitch + warp * kStripRows + lane / 4;
 #pragma unroll
-  for (int i = 0; i < kMostTokens / 2; ++i) {
+  for (int i = 0; i < Batch::most_tokens(depth) / 2; ++i) {
     if (i / 4 < eights)
       column[(i / 4 * 8 + i % 2) * kSumsPitch + i / 2 % 2 * 8] =
           sums[i / 4][i % 4] * power_of_two(exponents[i / 2 % 2]);
@@ -299,8 +228,11 @@ __global__ void __launch_bounds__(kThreads, 1) multiply_batch(const __grid_const
 }  // namespace
 
 void run_batch(const Context& context, const Batch& batch) {
-  const dim3 blocks(grid_size(int64_t{batch.row_blocks()} * batch.x.groups), batch.partials.splits);
-  context.launch(multiply_batch, {blocks, kThreads, batch.shared_bytes()}, batch);
+  dim3 blocks(batch.x.groups, batch.row_blocks(), batch.partials.splits);
+  if (batch.groups != nullptr) std::swap(blocks.x, blocks.y);
+  require(blocks.y <= kMostBlocksDown, "a product is too large for CUDA: it needs {} by {} blocks", blocks.x, blocks.y);
+  context.launch(batch.depth() == 1 ? multiply_batch<1> : multiply_batch<2>, {blocks, kThreads, batch.shared_bytes()},
+                 batch);
 }
 
 }  // namespace nybble::cuda

@@ -11,14 +11,16 @@ constexpr int kMostSplits = 16;
 
 /// In cycles of an H100, roughly. Only the order of the estimates matters.
 int64_t estimate(const Batch& batch, int multiprocessors) {
-  constexpr int kDecodingASlice = 1200;
+  constexpr int kDecodingASlice = 1400;
+  constexpr int kReadingASlice = 1300;
   constexpr int kStarting = 6000;
   constexpr int kOneMoreKernel = 5000;
   const int size = batch.x.group_size;
   const int splits = batch.partials.splits;
   const int64_t blocks = int64_t{batch.row_blocks()} * batch.x.groups * splits;
-  const int64_t slice = std::max(kDecodingASlice + 6 * size, 19 * size);
-  const int64_t block = kStarting + ceil_div(batch.x.slices, 2 * splits) * 2 * slice + 50 * size;
+  const int64_t slice =
+      std::max(batch.depth() == 2 ? kReadingASlice + 3 * size : kDecodingASlice + 6 * size, 20 * size);
+  const int64_t block = kStarting + batch.split_slices * slice + 50 * size;
   const int64_t merging = splits == 1 ? 0 : kOneMoreKernel + batch.tokens * batch.partials.columns * splits / 400;
   return ceil_div(blocks, multiprocessors) * block + merging;
 }
@@ -32,8 +34,8 @@ Batch choose(const Context& context, const BoundProjection& projection) {
     if (!batch.set_group_size(context, size)) break;
     batch.x.groups = static_cast<int>(grid_size(ceil_div(batch.tokens, size)));
     batch.reads_weights_once = batch.x.groups == 1;
-    for (int& splits = batch.partials.splits = 1; splits <= std::min(kMostSplits, ceil_div(batch.x.slices, 2));
-         ++splits) {
+    for (int splits = 1; splits <= kMostSplits; ++splits) {
+      batch.set_splits(splits);
       const int64_t cycles = estimate(batch, context.multiprocessors());
       if (!best || cycles < fewest) best = batch, fewest = cycles;
     }
@@ -54,12 +56,20 @@ Batch::Batch(const BoundProjection& projection)
     first_row_blocks[i + 1] = static_cast<int>(grid_size(first_row_blocks[i] + ceil_div(rows, kRows)));
     first_columns[i] = std::exchange(partials.columns, partials.columns + rows);
     slot_bytes = std::max({slot_bytes, branch.matrices[0].tile_bytes, branch.matrices[1].tile_bytes});
+    has_deep_tiles &= branch.matrices[0].slices != 1 && branch.matrices[1].slices != 1;
   }
+  if (has_deep_tiles) x.slices = round_up(x.slices, 2);
+  set_splits(1);
+}
+
+void Batch::set_splits(int most) {
+  split_slices = round_up(ceil_div(x.slices, most), 2);
+  partials.splits = ceil_div(x.slices, split_slices);
 }
 
 int64_t Batch::shared_bytes() const {
   return kAlignmentSlack +
-         std::max(stages * stage_bytes() + kWarps * slots * slot_bytes, x.group_size * kSumsPitch * 4);
+         std::max(stages * depth() * slice_bytes() + kWarps * slots * slot_bytes, x.group_size * kSumsPitch * 4);
 }
 
 bool Batch::set_group_size(const Context& context, int size) {
