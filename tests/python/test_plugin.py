@@ -62,12 +62,12 @@ class Server:
 @pytest.fixture(scope="module")
 def serve(llama_cpp, plugin, model, tmp_path_factory):
     @contextmanager
-    def start(device, *flags, model=model):
+    def start(device, *flags, model=model, env=None):
         folder = tmp_path_factory.mktemp("server")
         with socket.create_server(("127.0.0.1", 0)) as unused:
             server = Server(unused.getsockname()[1], folder / "log")
         flags += ("-m", model, "--port", server.port, "--device", device, "--slot-save-path", folder, "-c", 1536)
-        variables = {"GGML_BACKEND_PATH": None if device == "none" else plugin, "NYBBLE_SHOW_PLANS": 1}
+        variables = {"GGML_BACKEND_PATH": None if device == "none" else plugin, "NYBBLE_SHOW_PLANS": 1} | (env or {})
         with (
             server.log.open("w") as log,
             llama_cpp("llama-server").start(
@@ -136,6 +136,15 @@ def test_llama_3s_frequency_factors_stay_on_the_plug_in(nybble, smollm, serve, t
     assert_same_up_to_a_near_tie(results[1], results[0], NEAR)
     assert set(re.findall(r"graph splits = (.*)", server.log.read_text())) == {"2"}
     assert "rms_norm > linear+rope | " in server.log.read_text()
+
+
+@pytest.mark.full
+def test_vulkan_gives_the_hosts_own_results(serve, expected, lavapipe):
+    with serve("Nybble0", "-np", 1, "-fa", "on", env=lavapipe | {"NYBBLE_DEVICE": "vulkan"}) as server:
+        assert_same_up_to_a_near_tie(server.complete(PROMPTS[1]), expected[1], NEAR)
+    log = server.log.read_text()
+    assert "llvmpipe" in log and "Validation Error" not in log
+    assert set(re.findall(r"graph splits = (.*)", log)) == {"2"}
 
 
 def test_a_layer_is_five_steps_and_one_plan_serves_every_token(serve):

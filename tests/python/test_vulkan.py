@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+from functools import reduce
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from float64_model import Float64Model, relative_error
 GENERATED = ROOT / "build/src/devices/vulkan/generated"
 NEEDS_OPTIONAL_FEATURES = ("_dot", "_matrices")
 NOTHING_OPTIONAL = {"NYBBLE_VULKAN_DISABLE": "matrices,dot,unified"}
-# Between them, these run every shader and decode every format.
+# Between them, these reach each kind of shader and decode every format.
 QUICK = [
     *("add", "chain", "sin", "cast", "get_rows", "set_rows", "arange", "pad", "resize", "layer_norm", "rope"),
     *("softmax", "argmax", "cumsum", "top_k", "max_pool", "col2im", "gated_delta_net", "solve_triangular"),
@@ -42,8 +43,8 @@ def test_the_fallbacks_agree_with_the_reference(nybble, lavapipe):
 @pytest.mark.full
 @pytest.mark.parametrize(
     "env",
-    [{}, NOTHING_OPTIONAL | {"LP_NATIVE_VECTOR_WIDTH": 512}],
-    ids=["every feature", "none, in subgroups of 16"],
+    [{}, NOTHING_OPTIONAL | {"LP_NATIVE_VECTOR_WIDTH": 128}],
+    ids=["every feature", "none, in subgroups of 4"],
 )
 def test_every_case_passes(nybble, lavapipe, env):
     check(nybble, lavapipe | env)
@@ -99,6 +100,23 @@ def test_the_self_check_is_remembered_and_damaged_caches_are_replaced(nybble, la
         path.write_bytes(path.read_bytes() + b"damage")
     check(nybble, env, ["diag"])
     assert verdict.read_bytes() == passed
+
+
+def test_a_device_that_failed_its_self_check_is_refused(nybble, lavapipe, tmp_path):
+    env = lavapipe | {"XDG_CACHE_HOME": tmp_path}
+    check(nybble, env, ["diag"])
+    (verdict,) = tmp_path.glob("nybble/*.check")
+    failed = verdict.read_bytes().partition(b"\n")[2] + b"its self-check got a wrong cos"
+    checksum = reduce(lambda total, byte: (total ^ byte) * 0x01000193 % 2**32, failed, 0x811C9DC5)
+    verdict.write_bytes(b"%08x\n" % checksum + failed)
+    assert "cannot be used: its self-check got a wrong cos" in nybble.fails("check", "--device", "vulkan", env=env)
+
+
+@pytest.mark.plugin
+def test_the_plugin_offers_software_only_by_name(llama_cpp, plugin, lavapipe):
+    env = lavapipe | {"GGML_BACKEND_PATH": plugin}
+    assert "llvmpipe" not in llama_cpp("llama-bench")("--list-devices", env=env)
+    assert "Nybble0: llvmpipe" in llama_cpp("llama-bench")("--list-devices", env=env | {"NYBBLE_DEVICE": "vulkan"})
 
 
 def test_memory_past_the_limit_is_an_error(nybble, lavapipe):

@@ -25,7 +25,7 @@ glsl_enum(Reduce src/graph/ops/reduce.h Kind)
 glsl_enum(Rule src/graph/ops/recurrence.h Rule)
 glsl_enum(Stencil src/graph/ops/stencil.h Kind)
 
-foreach(name attention choose few_tokens generate halves heads interpolate many_tokens map mix move norm pack
+foreach(name attention choose few_tokens finish generate halves heads interpolate many_tokens map mix move norm pack
     product rearrange recurrence reduce rope route router scan softmax solve sort stencil)
   shader(${name} ${name})
 endforeach()

@@ -29,7 +29,7 @@ struct Api {
   VkInstance instance = nullptr;
   bool has_labels = false;
 #define NYBBLE_DECLARE(name) PFN_vk##name name = nullptr;
-  NYBBLE_VULKAN_FUNCTIONS(NYBBLE_DECLARE)
+  NYBBLE_VULKAN_FUNCTIONS(NYBBLE_DECLARE)  // NOLINT(readability-identifier-naming): they keep Vulkan's names.
 #undef NYBBLE_DECLARE
 };
 

@@ -8,7 +8,9 @@ namespace {
 
 /// The file's first line. Drivers trust what they are given back, and some crash if it is damaged.
 std::string checksum_line(std::string_view contents) {
-  return fmt::format("{:016x}\n", std::hash<std::string_view>()(contents));
+  uint32_t hash = 0x811c9dc5;  // FNV-1a
+  for (const unsigned char byte : contents) hash = (hash ^ byte) * 0x01000193;
+  return fmt::format("{:08x}\n", hash);
 }
 
 }  // namespace

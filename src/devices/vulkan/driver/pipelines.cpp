@@ -11,6 +11,8 @@ namespace nybble::vulkan {
 namespace {
 
 constexpr std::string_view kPipelinesExtension = ".pipelines";
+// So many new pipelines are saved at once, since some programs never close their device.
+constexpr size_t kWorthSaving = 4;
 
 }  // namespace
 
@@ -31,12 +33,15 @@ Pipelines::Pipelines(const LogicalDevice& device) : device_(device) {
                                              .pInitialData = saved.data()});
 }
 
-Pipelines::~Pipelines() {
+Pipelines::~Pipelines() { save(); }
+
+void Pipelines::save() noexcept {
   size_t bytes = 0;
   if (vk().GetPipelineCacheData(device_.handle, cache_.get(), &bytes, nullptr) != VK_SUCCESS || bytes <= saved_bytes_)
     return;
   std::string data(bytes, '\0');
   if (vk().GetPipelineCacheData(device_.handle, cache_.get(), &bytes, data.data()) != VK_SUCCESS) return;
+  saved_bytes_ = bytes;
   write_cache_file(device_.adapter.cache_file(kPipelinesExtension),
                    std::string(shaders_digest()).append(data, 0, bytes));
 }
@@ -51,6 +56,7 @@ void Pipelines::prepare(std::span<const Dispatch> dispatches) {
   ThreadPool(std::min<int>(available_cores(), std::ssize(missing))).for_each(std::ssize(missing), [&](int64_t i, int) {
     missing[i]->second = compile(missing[i]->first);
   });
+  if (missing.size() >= kWorthSaving) save();
 }
 
 Owned<VkPipeline> Pipelines::compile(const Variant& variant) const {

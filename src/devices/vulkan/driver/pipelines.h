@@ -21,6 +21,7 @@ class Pipelines {
 
  private:
   Owned<VkPipeline> compile(const Variant& variant) const;
+  void save() noexcept;
 
   const LogicalDevice& device_;
   Owned<VkPipelineLayout> layout_;

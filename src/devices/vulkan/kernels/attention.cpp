@@ -40,6 +40,8 @@ AttentionJob job_of(const Program& program, const Attention& op, const Tensor& r
                    .scale = op.scale.value_or(1),
                    .soft_cap = op.soft_cap,
                    .max_bias = op.max_bias};
+  job.stages =
+      (op.paging ? kPages : 0) | (op.mask ? kMask : 0) | (op.sinks ? kSinks : 0) | (op.soft_cap > 0 ? kSoftCap : 0);
   if (op.mask) {
     job.mask.strides[3] = u32(op.mask.shape()[-4]);
     job.mask.block_bytes = u32(op.mask.shape()[-3]);
@@ -61,8 +63,10 @@ bool holds_halves(const Program& program, const Attention& op) {
 }
 
 /// The constants of shaders/keys.glsl come after the threads, and the shader's own last.
-std::vector<uint32_t> constants_of(const Program& program, const Attention& op, int64_t threads, int64_t own) {
-  return {u32(threads), u32(op.key.shape()[-1]), u32(op.value.shape()[-1]), holds_halves(program, op), u32(own)};
+Variant variant_of(const Program& program, const Attention& op, const AttentionJob& job, Variant own) {
+  own.constants.insert(own.constants.begin() + 1,
+                       {u32(op.key.shape()[-1]), u32(op.value.shape()[-1]), holds_halves(program, op)});
+  return with_stages(program.device, job.stages, std::move(own));
 }
 
 bool add_tiles(Program& program, const Attention& op, const AttentionJob& job) {
@@ -90,7 +94,8 @@ bool add_tiles(Program& program, const Attention& op, const AttentionJob& job) {
   if (lanes == 0 || side < 4 * lanes || keys < 8 * lanes || shared_bytes > device.shared_bytes || key_size > 256)
     return false;
   program.add(
-      on_matrices(device, {"attention_matrices", constants_of(program, op, kSubgroups * device.subgroup_size, keys)}),
+      on_matrices(device, variant_of(program, op, job,
+                                     {"attention_matrices", {u32(kSubgroups * device.subgroup_size), u32(keys)}})),
       job, op.query.shape()[-4] * job.key_heads * ceil_div(all_rows, rows),
       op.query.shape().rows() * op.most_keys() * (key_size + value_size));
   return true;
@@ -111,8 +116,9 @@ bool add_by_token(Program& program, const Attention& op, AttentionJob job) {
     job.partial = program.scratch(int64_t{job.units} * job.parts * (value_size + 2) * int64_t{sizeof(vec4)});
     job.counters = program.counters(job.units);
   }
-  program.add({"attention", constants_of(program, op, threads, kLeastPart)}, job, int64_t{job.units} * job.parts,
-              heads * keys * (op.key.shape()[-1] + value_size));
+  program.add(variant_of(program, op, job,
+                         {"attention", {u32(threads), u32(kLeastPart), job.key_heads, job.heads / job.key_heads}}),
+              job, int64_t{job.units} * job.parts, heads * keys * (op.key.shape()[-1] + value_size));
   return true;
 }
 

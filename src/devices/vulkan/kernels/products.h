@@ -42,8 +42,11 @@ void add_few_tokens(Program& program, const PackedProduct& product, int64_t all_
 
 /// Converts so many rows of input for `add_many_tokens`, which must wait for it.
 HalvesJob add_halves(Program& program, const Prologue& prologue, int64_t rows);
+/// A product that is in parts, with its activation. `add_finish` must wait for it. Experts never are.
+using Unfinished = std::optional<std::pair<ManyTokensJob, uint32_t>>;
 /// `groups` are those of a RouteJob, for experts.
-void add_many_tokens(Program& program, const PackedProduct& product, const HalvesJob& input, Address groups = 0);
+Unfinished add_many_tokens(Program& program, const PackedProduct& product, const HalvesJob& input, Address groups = 0);
+void add_finish(Program& program, const Unfinished::value_type& product);
 
 /// For weights in the layout of files. `ids` are those of an ExpertProduct, or none.
 void add_plain_product(Program& program, const Tensor& x, const Tensor& weight, const Tensor& ids,

@@ -11,9 +11,16 @@ namespace {
 
 // About how many multiplications a GPU without matrices does while it moves a byte.
 constexpr int64_t kMultiplicationsAByte = 16;
-// The ids of constants in shaders/common.glsl and shaders/matrices.glsl.
+// The ids of the constants that several shaders have.
+constexpr size_t kStagesConstant = 11;
 constexpr size_t kSoftwareConstant = 13;
-constexpr size_t kFirstMatrixConstant = 14;
+constexpr size_t kSubgroupSizeConstant = 14;
+constexpr size_t kMatrixSideConstant = 15;
+
+void set_constant(Variant& variant, size_t id, uint32_t value) {
+  variant.constants.resize(std::max(variant.constants.size(), id + 1));
+  variant.constants[id] = value;
+}
 
 }  // namespace
 
@@ -42,8 +49,7 @@ void Program::begin_step(const Step& step, const Memory* memory, std::span<std::
 }
 
 void Program::add_bytes(Variant variant, std::span<const std::byte> job, int64_t groups, int64_t multiplications) {
-  variant.constants.resize(std::max(variant.constants.size(), kSoftwareConstant + 1));
-  variant.constants[kSoftwareConstant] = device.is_software;
+  set_constant(variant, kSoftwareConstant, device.is_software);
   if (must_wait_) in_use_ = ranges_;
   dispatches_.push_back({.variant = std::move(variant),
                          .job = {job.begin(), job.end()},
@@ -93,9 +99,14 @@ bool fits_shaders(const Step& step) {
   return std::ranges::all_of(step.operation.inputs(), fits) && std::ranges::all_of(step.results, fits);
 }
 
+Variant with_stages(const Capabilities& device, uint32_t stages, Variant variant) {
+  set_constant(variant, kStagesConstant, device.is_software ? 0 : stages);
+  return variant;
+}
+
 Variant on_matrices(const Capabilities& device, Variant variant) {
-  variant.constants.resize(kFirstMatrixConstant);
-  variant.constants.insert(variant.constants.end(), {u32(device.subgroup_size), u32(device.matrix_size)});
+  set_constant(variant, kSubgroupSizeConstant, device.subgroup_size);
+  set_constant(variant, kMatrixSideConstant, device.matrix_size);
   variant.subgroup_size = device.subgroup_size;
   return variant;
 }

@@ -84,6 +84,8 @@ bool fits_shaders(const Step& step);
 
 /// Adds the constants of shaders/matrices.glsl, and asks for the subgroups that they count on.
 Variant on_matrices(const Capabilities& device, Variant variant);
+/// Adds the constant of shaders/stages.glsl.
+Variant with_stages(const Capabilities& device, uint32_t stages, Variant variant);
 /// Adds the constants by which shaders/packed.glsl decodes a format.
 Variant decoding(Type type, Variant variant);
 

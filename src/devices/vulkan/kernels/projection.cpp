@@ -10,8 +10,9 @@
 namespace nybble::vulkan {
 namespace {
 
-// Up to here, reading the weights once for every four tokens beats decoding them for a tile.
-constexpr int64_t kMostFewTokens = 8;
+/// Up to here, reading the weights once for every four tokens beats decoding them for a tile.
+int64_t most_few_tokens(const Capabilities& device) { return device.matrix_size > 0 ? 4 : 8; }
+
 constexpr uint32_t kHeadThreads = 64;
 
 /// Whether the stages from the head's norm on take a second pass, since the product's kernel has only pairs at hand.
@@ -71,13 +72,14 @@ bool add(Program& program, const Projection& op, const Tensor& /*first_result*/)
   if (!only_scales(op.norm) || !std::ranges::all_of(op.branches, is_fusable)) return false;
   const Prologue prologue = prologue_of(program, program.at(op.x), op.width(), op.norm);
   std::optional<HalvesJob> halves;
-  if (op.tokens() > kMostFewTokens) {
+  if (op.tokens() > most_few_tokens(program.device)) {
     halves = add_halves(program, prologue, op.tokens());
     program.then();
   }
   int64_t all_lanes = 0;
   for (const Projection::Branch& branch : op.branches)
     all_lanes += branch.outputs() * (branch.multiplier.weight ? 2 : 1);
+  std::vector<Unfinished::value_type> unfinished;
   std::vector<HeadsJob> second_pass;
   for (const Projection::Branch& branch : op.branches) {
     PackedProduct product{.prologue = prologue,
@@ -87,8 +89,14 @@ bool add(Program& program, const Projection& op, const Tensor& /*first_result*/)
                           .activation = activation_of(branch.activation),
                           .tokens = op.tokens()};
     if (needs_heads(branch)) second_pass.push_back(split_off_heads(program, branch, op.tokens(), product.epilogue));
-    halves ? add_many_tokens(program, product, *halves) : add_few_tokens(program, product, all_lanes);
+    if (!halves) {
+      add_few_tokens(program, product, all_lanes);
+    } else if (const Unfinished parts = add_many_tokens(program, product, *halves)) {
+      unfinished.push_back(*parts);
+    }
   }
+  if (!unfinished.empty()) program.then();
+  for (const auto& parts : unfinished) add_finish(program, parts);
   if (!second_pass.empty()) program.then();
   for (const HeadsJob& job : second_pass) program.add({"heads", {kHeadThreads}}, job, op.tokens() * job.heads);
   return true;

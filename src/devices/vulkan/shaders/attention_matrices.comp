@@ -131,7 +131,7 @@ void share_scores(float scale, float biases[kColumns]) {
     [[unroll]] for (uint j = 0; j < 4; ++j)
       own[i + j] = quad[j];
   }
-  if (job.soft_cap > 0) {
+  if (has(kSoftCap)) {
     [[unroll]] for (uint i = 0; i < kColumns; ++i)
       own[i] = capped(own[i]);
   }
@@ -197,7 +197,7 @@ void main() {
   const float slope = alibi_slope(job.max_bias, head, job.heads);
   [[unroll]] for (uint k = 0; k < kValueMatrices; ++k)
     sums[k] = SumMatrix(0.0);
-  if (job.sinks != 0) {
+  if (has(kSinks)) {
     top = max(Floats(job.sinks).at[head], kLowest);
     total = float(own_lane() == 0);
   }
@@ -215,7 +215,7 @@ void main() {
       const uint own_first = first + own_lane() * kColumns;
       [[unroll]] for (uint i = 0; i < kColumns; ++i)
         biases[i] = own_first + i - seen.x < seen.y - seen.x ? 0 : kLowest;
-      if (job.mask.at != 0) {
+      if (has(kMask)) {
         float greatest = kLowest;
         [[unroll]] for (uint i = 0; i < kColumns; ++i) {
           const float bias = mask_bias(mask_row(batch, head, token), min(own_first + i, job.most_keys - 1), slope);

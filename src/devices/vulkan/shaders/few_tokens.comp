@@ -38,7 +38,7 @@ uint gather_bytes(uvec4 words) {
 }
 
 /// Four neighbouring threads stage 16 inputs together.
-void stage_quad(uint slot, vec4 values) {
+void stage_quad(uint slot, vec4 values, bool is_wanted) {
   float top = max(max(abs(values.x), abs(values.y)), max(abs(values.z), abs(values.w)));
   float sum = dot(values, vec4(1));
   [[unroll]] for (uint step = 1; step < 4; step *= 2) {
@@ -48,6 +48,7 @@ void stage_quad(uint slot, vec4 values) {
   const float scale = max(top, 1e-30) / 32512;
   // This sum rounds to an integer, and leaves 128 more than it in the float's low bits.
   const uvec4 bits = floatBitsToUint(values * (1 / scale) + 12583040.0);
+  if (!is_wanted) return;
   high_bytes[slot / 4][slot % 4] = gather_bytes(bits >> 8);
   low_bytes[slot / 4][slot % 4] = gather_bytes(bits) ^ 0x80808080u;
   if (slot % 4 == 0) scales_and_sums[slot / 4] = vec2(scale, sum);
@@ -78,7 +79,9 @@ void multiply(Unit unit, uint staged_unit, inout vec4 sums) {
 #else
 shared vec4 inputs[kTokens * kStaged * 8];
 
-void stage_quad(uint slot, vec4 values) { inputs[slot] = values; }
+void stage_quad(uint slot, vec4 values, bool is_wanted) {
+  if (is_wanted) inputs[slot] = values;
+}
 
 void multiply(Unit unit, uint staged_unit, inout vec4 sums) {
   [[unroll]] for (uint quad = 0; quad < 8; ++quad) {
@@ -95,44 +98,57 @@ shared float parts[kTokens * kThreads];
 vec4 fetched[kTokens * kQuadsEach];
 vec4 gains[kQuadsEach];
 
+vec4 fetch_quad(Address row, uint quad) {
+  return kIsInQuads ? FloatQuads(row).at[min(quad, job.prologue.width / 4 - 1)] : quad_of_row(row, quad);
+}
+
 void fetch_input(uint first_token, uint first_unit) {
+  const uint first_row = has(kRouting) ? first_token / job.routing.pairs_a_row : first_token;
   [[unroll]] for (uint i = 0; i < kQuadsEach; ++i) {
     const uint quad = 8 * first_unit + i * kThreads + thread_index();
     [[unroll]] for (uint token = 0; token < kTokens; ++token)
       fetched[token * kQuadsEach + i] =
-          input_quad(min(first_token + token, job.tokens - 1) / job.routing.pairs_a_row, quad);
-    gains[i] = gain_quad(quad);
+          fetch_quad(job.prologue.x + 4 * min(first_row + token, job.tokens - 1) * job.prologue.width, quad);
+    gains[i] = has(kGain) ? fetch_quad(job.prologue.gain, quad) : vec4(1);
   }
 }
 
-/// Adds the inputs' squares to those of their tokens.
-void stage_input(inout vec4 squares) {
-  [[unroll]] for (uint i = 0; i < kQuadsEach; ++i) {
-    const uint quad = i * kThreads + thread_index();
-    if (quad >= 8 * job.staged) continue;
+/// Adds the inputs' squares to those of their tokens. What was fetched moves down, so that the loop can stay short.
+void stage_input(uint first_unit, inout vec4 squares) {
+  [[dont_unroll]] for (uint first = 0; first < 8 * job.staged; first += kThreads) {
+    const uint quad = first + thread_index();
+    const bool is_wanted = quad < 8 * job.staged;
+    const bool is_real = is_wanted && 4 * (8 * first_unit + quad) < job.prologue.width;
     [[unroll]] for (uint token = 0; token < kTokens; ++token) {
-      const vec4 values = fetched[token * kQuadsEach + i];
+      const vec4 values = is_real ? fetched[token * kQuadsEach] : vec4(0);
       squares[token] += dot(values, values);
-      stage_quad(8 * token * kStaged + quad, values * gains[i]);
+      stage_quad(8 * token * kStaged + quad, has(kGain) ? values * gains[0] : values, is_wanted);
     }
+    if (kQuadsEach == 1) break;
+    [[unroll]] for (uint i = 1; i < kTokens * kQuadsEach; ++i)
+      fetched[i - 1] = fetched[i];
+    [[unroll]] for (uint i = 1; i < kQuadsEach; ++i)
+      gains[i - 1] = gains[i];
   }
 }
 
-vec2 total_of_pair(uint token, uint lane) {
-  vec2 total = vec2(0);
-  [[dont_unroll]] for (uint first = 0; first < job.slices; first += 8) {
-    [[unroll]] for (uint i = 0; i < 8; ++i) {
+/// Of a pair of rows, and then of the multiplier's.
+vec4 totals_of(uint token, uint lane, uint rows) {
+  vec4 totals = vec4(0);
+  [[dont_unroll]] for (uint first = 0; first < job.slices; first += 4) {
+    [[unroll]] for (uint i = 0; i < 4; ++i) {
       const uint at = token * kThreads + min(first + i, job.slices - 1) * job.lanes + lane;
-      const vec2 pair = vec2(parts[at], parts[at + 1]);
-      total += first + i < job.slices ? pair : vec2(0);
+      const vec4 part =
+          vec4(parts[at], parts[at + 1], has(kGate) ? vec2(parts[at + rows], parts[at + rows + 1]) : vec2(0));
+      totals += first + i < job.slices ? part : vec4(0);
     }
   }
-  return total;
+  return totals;
 }
 
 void main() {
-  const uint rows = job.multiplier != 0 ? job.lanes / 2 : job.lanes;
-  const uint batch = group_index() < job.blocks ? 0 : group_index() / job.blocks;
+  const uint rows = has(kGate) ? job.lanes / 2 : job.lanes;
+  const uint batch = kTokens == 1 && !has(kRouting) ? 0 : group_index() / job.blocks;
   const uint first_row = (group_index() - batch * job.blocks) * rows;
   const uint first_token = batch * kTokens;
   fetch_input(first_token, 0);
@@ -144,29 +160,27 @@ void main() {
   const uint row = first_row + (lane < rows ? lane : lane - rows);
   const uint own_units = slice < job.slices && row < job.weight.rows ? units : 0;
   Packed weight = job.weight;
-  if (lane >= rows) weight.at = job.multiplier;
-  const Address strip = strip_of(weight, job.routing.ids != 0 ? expert_of(first_token) : 0, row);
+  if (has(kGate) && lane >= rows) weight.at = job.multiplier;
+  const Address strip = strip_of(weight, has(kRouting) ? expert_of(first_token) : 0, min(row, weight.rows - 1));
   Unit ahead[kAhead];
-  [[unroll]] for (uint i = 0; i < kAhead; ++i) {
-    if (i * job.slices + slice < own_units)
-      ahead[i] = load_unit(strip, units, lane % kStripRows, i * job.slices + slice);
-  }
+  [[unroll]] for (uint i = 0; i < kAhead; ++i)
+    ahead[i] = load_unit(strip, units, lane % kStripRows, min(i * job.slices + slice, units - 1));
 
   vec4 sums = vec4(0);
   vec4 squares = vec4(0);
   [[dont_unroll]] for (uint first_staged = 0;;) {
-    stage_input(squares);
+    stage_input(first_staged, squares);
     barrier();
     const uint end = min(first_staged + job.staged, own_units);
     [[dont_unroll]] for (uint first = first_staged + slice; first < end; first += stride) {
       [[unroll]] for (uint i = 0; i < kAhead; ++i) {
         const uint index = first + i * job.slices;
-        if (index < end) multiply(ahead[i], index - first_staged, sums);
+        if (index < end) multiply(settled(ahead[i], lane), index - first_staged, sums);
         if (index + stride < units) ahead[i] = load_unit(strip, units, lane % kStripRows, index + stride);
       }
     }
     first_staged += job.staged;
-    if (first_staged >= units) break;
+    if (!has(kChunks) || first_staged >= units) break;
     fetch_input(first_token, first_staged);
     barrier();
   }
@@ -179,14 +193,12 @@ void main() {
   if (finishes) extras = load_extras(first_token + token, first_row + pair);
   [[unroll]] for (uint i = 0; i < kTokens; ++i)
     parts[i * kThreads + thread_index()] = sums[i];
-  if (job.prologue.is_normed != 0) {
+  if (has(kNorm)) {
     squares = kTokens == 1 ? vec4(group_sum(squares.x)) : group_sum(squares);
   } else {
     barrier();
   }
   if (!finishes) return;
-  const float factor = norm_factor(squares[token]);
-  finish_pair(
-      first_row + pair, extras, total_of_pair(token, pair) * factor,
-      kActivation != kNoActivation && job.multiplier != 0 ? total_of_pair(token, rows + pair) * factor : vec2(0));
+  const vec4 totals = totals_of(token, pair, rows) * (has(kNorm) ? norm_factor(squares[token]) : 1);
+  finish_pair(first_row + pair, extras, totals.xy, totals.zw);
 }

@@ -294,6 +294,18 @@ struct ProductJob {
   uvec4 weight_sizes;
 };
 
+/// The optional stages of a product: see stages.glsl.
+const uint kNorm = 1;
+const uint kGain = 2;
+const uint kRouting = 4;
+const uint kBiases = 8;
+const uint kGate = 16;
+const uint kRope = 32;
+const uint kResidual = 64;
+const uint kSetRows = 128;
+const uint kChunks = 256;  ///< The input is staged in several.
+const uint kParts = 512;   ///< Several workgroups share the depth.
+
 /// The usual activation has pipelines of its own, whose code is short.
 const uint kNoActivation = 0;
 const uint kSiluActivation = 1;
@@ -348,6 +360,7 @@ struct FewTokensJob {
   uint lanes;   ///< The rows that a workgroup takes, of both matrices together: whole strips of each.
   uint slices;  ///< The threads that share a row.
   uint blocks;  ///< The workgroups that share a token.
+  uint stages;
   uint staged;  ///< The units that are staged at a time: whole rounds of a row's threads.
 };
 
@@ -371,10 +384,13 @@ struct ManyTokensJob {
   Packed weight;
   Address multiplier;
   Address groups;
+  Address partial;  ///< For each part, token and pair of outputs: its sums, and the multiplier's.
   Epilogue epilogue;
   uint tokens;
   uint experts;
   uint pairs_a_row;
+  uint stages;
+  uint parts;
 };
 
 /// The stages of an epilogue that take a whole head. The prologue's rows are heads.
@@ -418,6 +434,12 @@ struct MixJob {
 
 // Attention.
 
+/// The optional stages of attention.
+const uint kPages = 1;
+const uint kMask = 2;
+const uint kSinks = 4;
+const uint kSoftCap = 8;
+
 /// Keys or values.
 struct Cache {
   Address at;
@@ -453,6 +475,7 @@ struct AttentionJob {
   float scale;
   float soft_cap;
   float max_bias;
+  uint stages;
 };
 
 #ifdef __cplusplus

@@ -1,4 +1,5 @@
 // Which keys a token sees, where they lie, and what becomes of their scores. See graph/ops/attention.h.
+#include "stages.glsl"
 
 layout(constant_id = 1) const uint kKeySize = 128;
 layout(constant_id = 2) const uint kValueSize = 128;
@@ -17,19 +18,21 @@ uvec2 range_of(uint token) {
 }
 
 uint sequence_of(uint token) {
-  const int sequence = job.pages != 0 ? int(Words(job.sequences).at[token]) : 0;
+  if (!has(kPages)) return 0;
+  const int sequence = int(Words(job.sequences).at[token]);
   return is_in_range(kAttentionFault, sequence, job.sequence_count) ? sequence : 0;
 }
 
 uint row_of_key(uint sequence, uint key) {
-  if (job.pages == 0) return key;
+  if (!has(kPages)) return key;
   const int page = int(Words(job.pages).at[(sequence * job.most_keys + key) >> job.page_shift]);
   if (!is_in_range(kAttentionFault, page, job.page_count)) return kNoRow;
   return uint(page) << job.page_shift | key & ((1u << job.page_shift) - 1);
 }
 
 Address head_of(Cache cache, uint batch, uint key_head) {
-  return cache.at + (batch / job.batches_a_cache * cache.batch_stride + key_head * cache.head_stride);
+  return cache.at +
+         ((has(kPages) ? 0 : batch / job.batches_a_cache * cache.batch_stride) + key_head * cache.head_stride);
 }
 
 /// Elements 8 * octet to 8 * octet + 7 of a row; zeros past its end.
@@ -52,7 +55,7 @@ float mask_bias(Address row, uint key, float slope) {
   return is_minus_infinity(bias) ? kLowest : max(bias * slope, kLowest);
 }
 
-float capped(float score) { return job.soft_cap > 0 ? job.soft_cap * accurate_tanh(score / job.soft_cap) : score; }
+float capped(float score) { return job.soft_cap * accurate_tanh(score / job.soft_cap); }
 
 /// Hidden keys have the score kLowest.
 float share_of(float score, float top) { return score == kLowest ? 0 : exp(score - top); }

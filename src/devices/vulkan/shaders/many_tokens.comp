@@ -125,10 +125,14 @@ uvec4 halves_of(Unit unit, uint octet, float factor) {
   return halves_of(weights_of(unit, 2 * octet, factor), weights_of(unit, 2 * octet + 1, factor));
 }
 
+uint own_part() { return has(kParts) ? group_index() % job.parts : 0; }
+
 /// Each thread decodes in one row, `lane` of `strip`.
 void multiply_rows(Address strip, uint lane, float factor) {
   const uint units = job.weight.units;
   const uint steps = ceil_div(units * kUnitWeights, kTileDepth);
+  const uint first_step = has(kParts) ? own_part() * steps / job.parts : 0;
+  const uint end_step = has(kParts) ? (own_part() + 1) * steps / job.parts : steps;
   const uint own_unit = thread_index() / kRows * kUnitsEach;
   const uint own_octet = thread_index() % kOctets;
   uint starts[kOctetsEach];
@@ -136,25 +140,25 @@ void multiply_rows(Address strip, uint lane, float factor) {
   Unit weights[kUnitsEach];
   [[unroll]] for (uint i = 0; i < kOctetsEach; ++i) {
     starts[i] = pairs[(i * kThreads + thread_index()) / kOctets] / job.pairs_a_row * steps * kOctets + own_octet;
-    octets[i] = WordQuads(job.halves).at[starts[i]];
+    octets[i] = WordQuads(job.halves).at[starts[i] + first_step * kOctets];
   }
   [[unroll]] for (uint i = 0; i < kUnitsEach; ++i)
-    weights[i] = load_unit(strip, units, lane, min(own_unit + i, units - 1));
+    weights[i] = load_unit(strip, units, lane, min(first_step * kTileDepth / kUnitWeights + own_unit + i, units - 1));
   [[unroll]] for (uint i = 0; i < kDown * kAcross; ++i)
     sums[i] = SumMatrix(0.0);
 
-  [[dont_unroll]] for (uint step = 0; step < steps; ++step) {
+  [[dont_unroll]] for (uint step = first_step; step < end_step; ++step) {
     // Past the last unit, that one is taken again, and meets zeros.
-    const uint next = min(step + 1, steps - 1);
+    const uint next = min(step + 1, end_step - 1);
     [[unroll]] for (uint i = 0; i < kOctetsEach; ++i) {
       tile[(kRows + (i * kThreads + thread_index()) / kOctets) * kStride + own_octet] = octets[i];
       octets[i] = WordQuads(job.halves).at[starts[i] + next * kOctets];
     }
     [[unroll]] for (uint i = 0; i < kUnitsEach; ++i) {
-      const Unit unit = weights[i];
-      weights[i] = load_unit(strip, units, lane, min(next * kTileDepth / kUnitWeights + own_unit + i, units - 1));
+      const Unit unit = settled(weights[i], lane);
       [[unroll]] for (uint j = 0; j < 4; ++j)
         tile[thread_index() % kRows * kStride + 4 * (own_unit + i) + j] = halves_of(unit, j, factor);
+      weights[i] = load_unit(strip, units, lane, min(next * kTileDepth / kUnitWeights + own_unit + i, units - 1));
     }
     barrier();
     multiply_tile();
@@ -174,21 +178,27 @@ void finish_tile(uint first_row, uint rows, uint tokens) {
     [[dont_unroll]] for (uint i = 2 * thread_index() / rows; i < kTeamsDown * kSide; i += 2 * kThreads / rows) {
       const uint token = (i / kSide * kDown + down) * kSide + i % kSide;
       if (token >= tokens || first_row + row >= job.weight.rows) break;
-      const float factor = token_factors[token];
-      finish_pair(first_row + row, load_extras(pairs[token], first_row + row), scaled_pair(i, row) * factor,
-                  scaled_pair(i, kRows - rows + row) * factor);
+      const vec4 totals = vec4(scaled_pair(i, row), scaled_pair(i, kRows - rows + row)) * token_factors[token];
+      const uint first = first_row + row;
+      if (has(kParts)) {
+        FloatQuadsOut(job.partial)
+            .at[(own_part() * job.tokens + pairs[token]) * ceil_div(job.weight.rows, 2) + first / 2] = totals;
+      } else {
+        finish_pair(first, load_extras(pairs[token], first), totals.xy, totals.zw);
+      }
     }
     barrier();
   }
 }
 
 void main() {
-  const uint rows = job.multiplier != 0 ? kRows / 2 : kRows;
+  const uint rows = has(kGate) ? kRows / 2 : kRows;
   // Neighbouring workgroups share their weights. An expert's workgroup takes all of its tokens, a tile at a time.
-  const bool is_grouped = job.groups != 0;
+  const bool is_grouped = has(kRouting);
   const uint batches = is_grouped ? job.experts : ceil_div(job.tokens, kTokens);
-  const uint batch = group_index() % batches;
-  const uint first_row = group_index() / batches * rows;
+  const uint index = has(kParts) ? group_index() / job.parts : group_index();
+  const uint batch = index % batches;
+  const uint first_row = index / batches * rows;
   const uvec2 group =
       is_grouped ? WordPairs(job.groups).at[batch] : uvec2(batch * kTokens, min(kTokens, job.tokens - batch * kTokens));
 

@@ -108,7 +108,7 @@ void main() {
   } else {
     const uvec2 stack = from_row.xy % job.table_sizes.xy;
     const Address strip = strip_of(job.weight, stack.x * job.table_sizes.y + stack.y, from_row.z);
-    const Unit unit = load_unit(strip, job.weight.units, from_row.z % kStripRows, piece);
+    const Unit unit = settled(load_unit(strip, job.weight.units, from_row.z % kStripRows, piece), from_row.z);
     [[unroll]] for (uint quad = 0; quad < 8; ++quad) {
       const vec4 weights = weights_of(unit, quad, 1);
       [[unroll]] for (uint i = 0; i < 4; ++i) {

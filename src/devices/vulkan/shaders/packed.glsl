@@ -38,8 +38,11 @@ const bool kHoldsFloats = kCodeWidth == 16;
 struct Unit {
   uint words[16];
   uint shared_scales;
+  uint with_short;  // The words that hold its pieces of two bytes and of one, until `settled` takes them out.
+  uint with_byte;
 };
 
+/// It only loads whole words: to widen a narrower one would be to wait for it at once.
 Unit load_unit(Address strip, uint units, uint lane, uint index) {
   Unit unit;
   [[unroll]] for (uint i = 0; i < 16; ++i)
@@ -55,17 +58,21 @@ Unit load_unit(Address strip, uint units, uint lane, uint index) {
     unit.words[kUnitBytes / 16 * 4 % 16] = pair.x;
     unit.words[kUnitBytes / 16 * 4 % 16 + 1] = pair.y;
   }
-  const uint last = kUnitBytes / 4 % 16;
-  if ((kUnitBytes & 4) != 0) unit.words[last & ~1u] = Words(tile + kStripRows * (kUnitBytes & ~7u)).at[lane];
-  if ((kUnitBytes & 2) != 0) unit.words[last] = uint(Shorts(tile + kStripRows * (kUnitBytes & ~3u)).at[lane]);
-  if ((kUnitBytes & 1) != 0)
-    unit.words[last] |= uint(Bytes(tile + kStripRows * (kUnitBytes & ~1u)).at[lane]) << (8 * (kUnitBytes & 2));
+  if ((kUnitBytes & 4) != 0)
+    unit.words[kUnitBytes / 8 * 2 % 16] = Words(tile + kStripRows * (kUnitBytes & ~7u)).at[lane];
+  unit.with_short = (kUnitBytes & 2) != 0 ? Words(tile + kStripRows * (kUnitBytes & ~3u)).at[lane / 2] : 0;
+  unit.with_byte = (kUnitBytes & 1) != 0 ? Words(tile + kStripRows * (kUnitBytes & ~1u)).at[lane / 4] : 0;
+  const uint scale = (index * kUnitWeights / kScaleSpan * kStripRows + lane) * kSharedBytes / 4;
+  unit.shared_scales = kSharedBytes != 0 ? Words(strip + units * kStripRows * kUnitBytes).at[scale] : 0;
+  return unit;
+}
 
-  const Address scales = strip + units * kStripRows * kUnitBytes;
-  const uint scale = index * kUnitWeights / kScaleSpan * kStripRows + lane;
-  unit.shared_scales = 0;
-  if (kSharedBytes == 2) unit.shared_scales = uint(Shorts(scales).at[scale]);
-  if (kSharedBytes == 4) unit.shared_scales = Words(scales).at[scale];
+/// What `load_unit` gave, ready for the functions below.
+Unit settled(Unit unit, uint lane) {
+  const uint last = kUnitBytes / 4 % 16;
+  if ((kUnitBytes & 2) != 0) unit.words[last] = unit.with_short >> (lane % 2 * 16) & 0xffffu;
+  if ((kUnitBytes & 1) != 0) unit.words[last] |= unit.with_byte >> (lane % 4 * 8) << (8 * (kUnitBytes & 2));
+  if (kSharedBytes == 2) unit.shared_scales >>= lane % 2 * 16;
   return unit;
 }
 
