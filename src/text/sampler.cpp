@@ -10,14 +10,15 @@
 #include <numbers>
 
 #include "base/fail.h"
+#include "base/vectorized.h"
 
 namespace nybble {
 namespace {
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
-// Long enough to fill the vector units, short enough that few blocks hold a candidate.
-constexpr size_t kBlock = 64;
+// Ranking the blocks and reading the best ones again take about equally long at this size.
+constexpr size_t kBlock = 128;
 // A GPU leaves its logits in no cache, and the processor's own prefetching stops at each page.
 constexpr size_t kAhead = 1024;
 
@@ -39,16 +40,41 @@ double weight(float logit, float best, double temperature = 1) {
   return exponential((double{logit} - best) / temperature);
 }
 
-/// False if any logit is NaN. Written with no early exit, so that it compiles to vector code.
-bool all_at_most(std::span<const float, kBlock> logits, float limit) {
-  unsigned count = 0;
-  for (const float logit : logits) count += logit <= limit ? 1 : 0;
-  return count == kBlock;
+/// Floats, or their bits, in the order of integers, with NaN above all others.
+int32_t ordered(auto logit) {
+  const auto bits = std::bit_cast<int32_t>(logit);
+  const int32_t magnitude = bits & std::numeric_limits<int32_t>::max();
+  return bits >= 0 || magnitude > std::bit_cast<int32_t>(kInfinity) ? magnitude : -magnitude;
 }
 
-void prefetch(std::span<const float> logits) {
+std::span<const float> block_at(std::span<const float> logits, size_t start) {
+  const std::span<const float> rest = logits.subspan(std::min(start, logits.size()));
+  return rest.first(std::min(kBlock, rest.size()));
+}
+
+/// Only integers have extremes that compile to vector code. One of these three is the greatest logit, or a NaN.
+int32_t peak_of(std::span<const float> logits) {
+  int32_t positive = std::numeric_limits<int32_t>::min();
+  uint32_t nearest = std::numeric_limits<uint32_t>::max();
+  uint32_t farthest = 0;
+  for (const float logit : logits) {
+    positive = std::max(positive, std::bit_cast<int32_t>(logit));
+    nearest = std::min(nearest, std::bit_cast<uint32_t>(logit));
+    farthest = std::max(farthest, std::bit_cast<uint32_t>(logit));
+  }
+  return std::max({ordered(positive), ordered(nearest), ordered(farthest)});
+}
+
+void find_peaks(std::span<const float> logits, std::vector<int32_t>& peaks) {
   constexpr size_t kLine = 64 / sizeof(float);
-  for (size_t at = 0; at < std::min(kBlock, logits.size()); at += kLine) __builtin_prefetch(&logits[at]);
+  peaks.resize((logits.size() + kBlock - 1) / kBlock);
+  vectorized([&] {
+    for (size_t block = 0; block < peaks.size(); ++block) {
+      const std::span<const float> ahead = block_at(logits, block * kBlock + kAhead);
+      for (size_t at = 0; at < ahead.size(); at += kLine) __builtin_prefetch(&ahead[at]);
+      peaks[block] = peak_of(block_at(logits, block * kBlock));
+    }
+  });
 }
 
 uint64_t random_seed() {
@@ -102,23 +128,25 @@ void Sampler::find_recent(std::span<const Token> history, size_t vocabulary_size
   recent_.erase(std::unique(recent_.begin(), recent_.end()), recent_.end());
 }
 
-// One pass finds the `count` best of the tokens that are not recent. The bar rises each time the buffer fills, and soon
-// nearly every block is passed over after one vector comparison.
+// If enough blocks have a token that passes a bar, the `count` best of the tokens that are not recent pass it too.
 void Sampler::collect(std::span<const float> logits, size_t count) {
+  find_peaks(logits, peaks_);
+  int32_t bar = ordered(std::numeric_limits<float>::lowest());
+  if (const size_t needed = count + recent_.size(); needed <= peaks_.size()) {
+    ranked_peaks_ = peaks_;
+    std::ranges::nth_element(ranked_peaks_, ranked_peaks_.begin() + static_cast<ptrdiff_t>(needed - 1), std::greater());
+    bar = std::max(bar, ranked_peaks_[needed - 1]);
+  }
+  const float least = std::copysign(std::bit_cast<float>(std::abs(bar)), static_cast<float>(bar));
   candidates_.clear();
-  float bar = -kInfinity;
-  for (size_t start = 0; start < logits.size(); start += kBlock) {
-    const size_t end = std::min(start + kBlock, logits.size());
-    prefetch(logits.subspan(std::min(start + kAhead, logits.size())));
-    if (end - start == kBlock && all_at_most(logits.subspan(start).first<kBlock>(), bar)) continue;
-    for (size_t index = start; index < end; ++index) {
-      const Candidate candidate{.logit = logits[index], .token = static_cast<Token>(index)};
-      if (candidate.logit <= bar) continue;
-      if (!(candidate.logit < kInfinity))
-        fail("the model gave token {} the logit {}; its weights may be damaged", index, logits[index]);
-      if (!std::ranges::binary_search(recent_, candidate.token)) candidates_.push_back(candidate);
+  for (size_t block = 0; block < peaks_.size(); ++block) {
+    if (peaks_[block] < bar) continue;
+    for (const float& logit : block_at(logits, block * kBlock)) {
+      if (logit < least) continue;
+      const auto token = static_cast<Token>(&logit - logits.data());
+      if (!(logit < kInfinity)) fail("the model gave token {} the logit {}; its weights may be damaged", token, logit);
+      if (!std::ranges::binary_search(recent_, token)) candidates_.push_back({.logit = logit, .token = token});
     }
-    if (candidates_.size() >= 2 * count) bar = keep_best(count);
   }
 }
 
@@ -132,11 +160,9 @@ void Sampler::add_recent(std::span<const float> logits) {
   }
 }
 
-// Returns the worst logit that is kept.
-float Sampler::keep_best(size_t count) {
+void Sampler::keep_best(size_t count) {
   std::nth_element(candidates_.begin(), candidates_.begin() + static_cast<ptrdiff_t>(count - 1), candidates_.end());
   candidates_.resize(count);
-  return candidates_.back().logit;
 }
 
 // Top-p and min-p each keep a run of the best tokens, so the cheap cuts can come before the sort.

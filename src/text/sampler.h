@@ -38,13 +38,15 @@ class Sampler {
   void find_recent(std::span<const Token> history, size_t vocabulary_size);
   void collect(std::span<const float> logits, size_t count);
   void add_recent(std::span<const float> logits);
-  float keep_best(size_t count);
+  void keep_best(size_t count);
   void keep_likely(float best);
   Token draw(float best);
 
   SamplingOptions options_;
   std::mt19937_64 random_;
   std::vector<Candidate> candidates_;
+  std::vector<int32_t> peaks_;  ///< The greatest logit of each block.
+  std::vector<int32_t> ranked_peaks_;
   std::vector<Token> recent_;  ///< Sorted.
 };
 
