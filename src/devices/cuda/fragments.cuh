@@ -59,6 +59,14 @@ inline constexpr int kCodebookBias = F::shift(0) != 0 ? 8 : 0;
 template <class F>
 inline constexpr int kByteZero = F::kFamily == formats::Family::kInteger ? F::kZero : 128;
 
+/// The codebook as such bytes.
+template <class F>
+__device__ __align__(16) const auto kByteCodebook = [] {
+  std::array<uint8_t, sizeof F::kCodebook> bytes{};
+  for (size_t i = 0; i < bytes.size(); ++i) bytes[i] = F::kCodebook[i / F::kCodeSpan][i % F::kCodeSpan] + kByteZero<F>;
+  return bytes;
+}();
+
 /// One lane's view of one tile.
 template <class F>
 class TileReader {
@@ -96,7 +104,8 @@ class TileReader {
            F::group_min(number<Field::kGroupMin, unit, k>());
   }
 
-  /// The values of eight weights from `k` on: see kByteZero. Each four integer codes are in the order 0, 2, 1, 3.
+  /// The values of eight weights from `k` on: see kByteZero. Each four integer codes are in the order 0, 2, 1, 3. A
+  /// format with a codebook needs its kByteCodebook at the start of shared memory.
   template <int unit, int k>
   __device__ __forceinline__ uint2 bytes() const {
     if constexpr (F::kFamily == formats::Family::kInteger) {
@@ -104,13 +113,22 @@ class TileReader {
     } else if constexpr (F::kFamily == formats::Family::kTable) {
       return {from_table<unit, k>(), from_table<unit, k + 4>()};
     } else {
-      const uint2 entries = from_codebook<unit, k>();
+      const uint2 entries = from_codebook<unit, k>([](const auto* entry) { return *entry; }, shared_memory());
       const uint32_t sign = number<Field::kSign, unit, k>();
-      const auto with_sign = [&](uint32_t four, uint32_t negated) {
-        const uint32_t ones = (negated & 15) * 0x204081 & 0x01010101;
-        return (four ^ ones * 255 ^ 0x80808080) + ones + F::shift(sign) * 0x01010101;
-      };
-      return {with_sign(entries.x, F::negated(sign)), with_sign(entries.y, F::negated(sign) >> 4)};
+      if constexpr (F::negated(1) == 0) {
+        return {entries.x + F::shift(sign) * 0x01010101, entries.y + F::shift(sign) * 0x01010101};
+      } else {
+        // A product moves four bits to the tops of bytes, a permutation spreads them, and they choose a byte or 256
+        // less it.
+        const auto with_signs = [](uint32_t four, uint32_t tops) {
+          uint32_t negated = 0;
+          asm("prmt.b32 %0, %1, 0, 0xba98;" : "=r"(negated) : "r"(tops));
+          return (four & ~negated) | ((0x01010100 - four) & negated);
+        };
+        const uint32_t negated = negations(sign);
+        return {with_signs(entries.x, (negated & 0x0f) * 0x10204080),
+                with_signs(entries.y, (negated & 0xf0) * 0x01020408)};
+      }
     }
   }
 
@@ -201,9 +219,10 @@ class TileReader {
     } else {
       unrolled<F::kGroup / 8>([&]<int i>() {
         constexpr int kAt = kFirst + 8 * i;
-        const uint2 entries = biased(from_codebook<unit, kAt>());
+        const uint2 entries =
+            biased(from_codebook<unit, kAt>([](const auto* entry) { return __ldg(entry); }, &kCodebook<F>));
         const uint32_t sign = number<Field::kSign, unit, kAt>();
-        const uint32_t negated = F::negated(sign) * 0x8001;  // Bit 2j + 1 again, 16 above bit 2j.
+        const uint32_t negated = (negations(sign) & 0xff) * 0x8001;  // Bit 2j + 1 again, 16 above bit 2j.
         const half2 offset = steps(F::shift(sign) - kCodebookBias<F>);
 #pragma unroll
         for (int j = 0; j < 4; ++j) {
@@ -238,6 +257,14 @@ class TileReader {
     return as_pair(__hfma2(as_half2(two), kShrink == 1 ? step : __hmul2(step, __float2half2_rn(kShrink)), offset));
   }
 
+  /// The low byte is F::negated. A count of bits makes an eighth sign, away from the busy logic unit.
+  __device__ static uint32_t negations(uint32_t sign) {
+    if constexpr (F::negated(1) == 0x81)
+      return sign + __popc(sign) * 0x80;
+    else
+      return F::negated(sign);
+  }
+
   /// Bytes 2 * pair and 2 * pair + 1, one in each half.
   __device__ static Pair widen(uint32_t bytes, int pair) { return __byte_perm(bytes, 0, pair == 0 ? 0x4140 : 0x4342); }
 
@@ -253,10 +280,10 @@ class TileReader {
   }
 
   /// The codebook's bytes for eight weights.
-  template <int unit, int k>
-  __device__ __forceinline__ uint2 from_codebook() const {
+  template <int unit, int k, class Load>
+  __device__ __forceinline__ uint2 from_codebook(const Load& load, const void* codebook) const {
     const auto entry = [&]<class Entry, int at>() {
-      return __ldg(reinterpret_cast<const Entry*>(&kCodebook<F>) + number<Field::kCode, unit, at>());
+      return load(static_cast<const Entry*>(codebook) + number<Field::kCode, unit, at>());
     };
     uint2 entries;
     if constexpr (F::kCodeSpan == 8)

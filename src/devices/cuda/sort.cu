@@ -125,40 +125,40 @@ __global__ void __launch_bounds__(kSiftThreads) sift_pieces(const __grid_constan
   }
 }
 
-// A warp takes a row. Each lane sorts its own ranks, and the best of the lanes' first ones goes next.
+// A warp takes a row. Each lane sorts a run of it, and the best of the lanes' first elements goes next. Of equal ones
+// that is the lowest lane's, so keys are enough.
 template <int per_lane>
 __global__ void __launch_bounds__(kFewestThreads) pick_from_rows(const __grid_constant__ PieceJob job) {
   const int64_t row = thread_number() / kWarp;
-  const uint32_t lane = threadIdx.x % kWarp;
-  const float* from = job.x + row * job.width + lane;
+  const int lane = static_cast<int>(threadIdx.x % kWarp);
+  const float* from = job.x + row * job.width + lane * per_lane;
+  const int left = static_cast<int>(job.width) - lane * per_lane;
   begin_kernel();
   if (row >= job.rows) return;
-  std::array<uint64_t, per_lane> ranks;
+  std::array<uint32_t, per_lane> keys;  // No number has the key zero.
+  std::array<int, per_lane> columns;
 #pragma unroll
-  for (uint32_t i = 0; i < per_lane; ++i)
-    ranks[i] = lane + i * kWarp < static_cast<uint32_t>(job.width) ? Sort::rank(from[i * kWarp], lane + i * kWarp, true)
-                                                                   : kPadding;
+  for (int i = 0; i < per_lane; ++i) {
+    keys[i] = i < left ? sort_key(from[i]) : 0;
+    columns[i] = lane * per_lane + i;
+  }
 #pragma unroll
   for (int round = 0; round < per_lane; ++round) {
 #pragma unroll
     for (int i = round % 2; i + 1 < per_lane; i += 2) {
-      const bool swaps = ranks[i] >> 32 > ranks[i + 1] >> 32;
-      const uint64_t earlier = swaps ? ranks[i + 1] : ranks[i];
-      ranks[i + 1] = swaps ? ranks[i] : ranks[i + 1];
-      ranks[i] = earlier;
+      if (keys[i] < keys[i + 1]) std::swap(keys[i], keys[i + 1]), std::swap(columns[i], columns[i + 1]);
     }
   }
-  uint32_t own = 0;
-  for (uint32_t place = 0; place < static_cast<uint32_t>(job.to.length); ++place) {
-    const auto key = static_cast<uint32_t>(ranks[0] >> 32);
-    const auto column = static_cast<uint32_t>(ranks[0]);
-    const uint32_t chosen = __reduce_min_sync(kAllLanes, key == __reduce_min_sync(kAllLanes, key) ? column : ~0U);
-    if (lane == place) own = chosen;
+  int* to = reinterpret_cast<int*>(job.to.data) + row * job.to.length;
+  for (int place = 0; place < static_cast<int>(job.to.length); ++place) {
+    const bool is_best = keys[0] == __reduce_max_sync(kAllLanes, keys[0]);
+    const unsigned earlier = __ballot_sync(kAllLanes, is_best) & ((1U << lane) - 1);
+    if (!is_best || earlier != 0) continue;
+    to[place] = columns[0];
 #pragma unroll
-    for (int i = 0; i < per_lane; ++i)
-      ranks[i] = column != chosen ? ranks[i] : (i + 1 < per_lane ? ranks[i + 1] : kPadding);
+    for (int i = 0; i + 1 < per_lane; ++i) keys[i] = keys[i + 1], columns[i] = columns[i + 1];
+    keys.back() = 0;
   }
-  job.to.put(row, lane, own);
 }
 
 struct MergeJob {

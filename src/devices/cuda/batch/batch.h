@@ -48,7 +48,7 @@ struct Batch {
   /// A group has room for a multiple of eight tokens, up to this many.
   static constexpr int kMostTokens = 128;
   /// A warp decodes one slice at a time, or two if the sums leave it the registers. That halves its other work.
-  static constexpr int most_tokens(int depth) { return kMostTokens / depth; }
+  static constexpr int most_tokens(int depth) { return depth == 1 ? kMostTokens : 72; }
 
   Halves x;
   std::array<Branch, Projection::kMaxBranches> branches;
@@ -65,6 +65,7 @@ struct Batch {
   const int* order = nullptr;  ///< The token at each place of each group.
 
   // Shared memory holds `stages` steps' slices of the group's tokens, and then `slots` tiles for each warp.
+  int depth = 1;
   int stages = 0;
   int slots = 0;
   int slot_bytes = 0;
@@ -75,7 +76,6 @@ struct Batch {
   /// Cuts the depth into at most this many parts.
   void set_splits(int most);
   int64_t shared_bytes() const;
-  constexpr int depth() const { return has_deep_tiles && x.group_size <= most_tokens(2) ? 2 : 1; }
   constexpr int slice_bytes() const { return x.group_size * Halves::kTokenBytes; }
   constexpr int row_blocks() const { return first_row_blocks.back(); }
 };

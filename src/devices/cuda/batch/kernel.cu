@@ -231,7 +231,7 @@ void run_batch(const Context& context, const Batch& batch) {
   dim3 blocks(batch.x.groups, batch.row_blocks(), batch.partials.splits);
   if (batch.groups != nullptr) std::swap(blocks.x, blocks.y);
   require(blocks.y <= kMostBlocksDown, "a product is too large for CUDA: it needs {} by {} blocks", blocks.x, blocks.y);
-  context.launch(batch.depth() == 1 ? multiply_batch<1> : multiply_batch<2>, {blocks, kThreads, batch.shared_bytes()},
+  context.launch(batch.depth == 1 ? multiply_batch<1> : multiply_batch<2>, {blocks, kThreads, batch.shared_bytes()},
                  batch);
 }
 

@@ -18,8 +18,7 @@ int64_t estimate(const Batch& batch, int multiprocessors) {
   const int size = batch.x.group_size;
   const int splits = batch.partials.splits;
   const int64_t blocks = int64_t{batch.row_blocks()} * batch.x.groups * splits;
-  const int64_t slice =
-      std::max(batch.depth() == 2 ? kReadingASlice + 3 * size : kDecodingASlice + 6 * size, 20 * size);
+  const int64_t slice = std::max(batch.depth == 2 ? kReadingASlice + 3 * size : kDecodingASlice + 6 * size, 20 * size);
   const int64_t block = kStarting + batch.split_slices * slice + 50 * size;
   const int64_t merging = splits == 1 ? 0 : kOneMoreKernel + batch.tokens * batch.partials.columns * splits / 400;
   return ceil_div(blocks, multiprocessors) * block + merging;
@@ -69,16 +68,31 @@ void Batch::set_splits(int most) {
 
 int64_t Batch::shared_bytes() const {
   return kAlignmentSlack +
-         std::max(stages * depth() * slice_bytes() + kWarps * slots * slot_bytes, x.group_size * kSumsPitch * 4);
+         std::max(stages * depth * slice_bytes() + kWarps * slots * slot_bytes, x.group_size * kSumsPitch * 4);
 }
 
 bool Batch::set_group_size(const Context& context, int size) {
-  constexpr std::array<std::array<int, 2>, 6> kDeepestFirst = {
-      {{kMostStages, kMostSlots}, {4, 3}, {4, 2}, {3, 2}, {3, 1}, {2, 1}}};
+  struct Depths {
+    int step;
+    int stages;
+    int slots;
+  };
+  constexpr auto kBestFirst = std::to_array<Depths>({{2, kMostStages, kMostSlots},
+                                                     {2, 4, 3},
+                                                     {2, 4, 2},
+                                                     {2, 3, 2},
+                                                     {1, kMostStages, kMostSlots},
+                                                     {1, 4, 3},
+                                                     {1, 4, 2},
+                                                     {1, 3, 2},
+                                                     {1, 3, 1},
+                                                     {1, 2, 1}});
   x.group_size = size;
-  return std::ranges::any_of(kDeepestFirst, [&](const auto& depths) {
-    stages = depths[0];
-    slots = depths[1];
+  return std::ranges::any_of(kBestFirst, [&](const Depths& depths) {
+    if (depths.step == 2 && (!has_deep_tiles || size > most_tokens(2))) return false;
+    depth = depths.step;
+    stages = depths.stages;
+    slots = depths.slots;
     return shared_bytes() + kBatchStaticBytes <= context.shared_limit();
   });
 }

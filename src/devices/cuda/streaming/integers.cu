@@ -19,7 +19,18 @@ struct IntegerMethod {
   using Formats = formats::All;
   using Source = OneToken;
 
-  __device__ static void prepare(const Share& /*share*/, const Source& /*source*/) {}
+  /// Starts fetching the format's codebook, if it has one.
+  __device__ static void prepare(const Share& share, const Source& /*source*/) {
+    if (share.job.inputs_at == 0) return;
+    const uint8_t* codebook = nullptr;
+    int bytes = 0;
+    with_packed_format<Formats>(share.stream.format, [&]<class F>(F /*format*/) {
+      if constexpr (F::kFamily == formats::Family::kCodebook)
+        codebook = reinterpret_cast<const uint8_t*>(&kByteCodebook<F>), bytes = sizeof kByteCodebook<F>;
+    });
+    for (int at = lane() * 16; at < bytes; at += kWarp * 16) start_copy(shared_at(at), codebook + at);
+    group_copies();
+  }
 
   /// A slice is two halves of 128 bytes, which each hold 16 elements of the eight columns.
   __device__ static void store(const Job& job, const Stream& stream, int /*token*/, int chunk, const Octet& x,

@@ -72,7 +72,7 @@ struct Experts {
 struct Job {
   std::array<Stream, Projection::kMaxBranches> streams;
   int chunks = 0;  ///< In the padded input.
-  // Where the parts of shared memory start.
+  // Where the parts of shared memory start. A codebook comes first.
   int inputs_at = 0;
   int scales_at = 0;
   int squares_at = 0;

@@ -1,5 +1,6 @@
 // Shares out a Projection of a few tokens among the multiprocessors, and lays out their shared memory.
 #include <algorithm>
+#include <ranges>
 
 #include "devices/cuda/streaming/job.h"
 
@@ -60,6 +61,14 @@ void lay_out(const Branch& branch, Stream& stream) {
   for (int worker = 0; worker < kWorkers; ++worker) stream.first_strips[worker] = worker * stream.run / matrix.across;
 }
 
+int codebook_bytes(const Branch& branch) {
+  int bytes = 0;
+  formats::with_format<formats::All>(branch.matrices[0].type, [&]<class F>(F /*format*/) {
+    if constexpr (F::kFamily == formats::Family::kCodebook) bytes = sizeof F::kCodebook;
+  });
+  return bytes;
+}
+
 bool has_one_format(const Branch& branch) {
   return !branch.epilogue.is_gated || branch.matrices[0].type == branch.matrices[1].type;
 }
@@ -87,6 +96,7 @@ std::optional<Launch> plan(const Context& context, const BoundProjection& projec
 
   int end = 0;
   const auto place = [&](int bytes) { return std::exchange(end, round_up(end + bytes, 128)); };
+  if (has_integers) place(std::ranges::max(projection.used() | std::views::transform(codebook_bytes)));
   job.inputs_at = place(tokens * job.token_bytes());
   job.scales_at = place(job.chunks * (has_integers ? kIntegerScaleBytes : kHalfScaleBytes));
   job.squares_at = place(tokens * job.chunks * 4);
