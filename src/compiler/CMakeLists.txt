@@ -1,5 +1,6 @@
 target_sources(nybble_tensor PRIVATE
   arena.cpp
+  attention_pattern.cpp
   chain.cpp
   graph.cpp
   guards.cpp

@@ -4,6 +4,11 @@
 
 namespace nybble {
 
+bool overlap(const Node* a, const Node* b) {
+  if (a == b || !a->is_stored() || !b->is_stored()) return a == b;
+  return a->buffer.get() < b->buffer.get() + b->bytes() && b->buffer.get() < a->buffer.get() + a->bytes();
+}
+
 Graph::Graph(const std::vector<Tensor>& outputs) {
   std::vector<std::pair<uint64_t, const Tensor*>> by_order;
   const auto visit = [&](const Tensor& tensor) -> Facts& {
@@ -30,13 +35,22 @@ Graph::Graph(const std::vector<Tensor>& outputs) {
       Facts& used = facts_.at(&input.node());
       users_[used.first_user + used.user_count++] = *tensor;
     }
-    if (node.writes_in_place()) facts_.at(node.owner).is_overwritten = true;
+    if (!node.writes_in_place()) continue;
+    facts_.at(node.owner).is_overwritten = true;
+    writes_.push_back(*tensor);
   }
 }
 
 Tensor Graph::sole_user(const Tensor& tensor) const {
   const Facts& known = facts(tensor);
   return known.user_count == 1 && !known.is_output && !is_overwritten(tensor) ? users_[known.first_user] : Tensor();
+}
+
+std::vector<Tensor> Graph::writes_to(const Tensor& tensor) const {
+  std::vector<Tensor> writes;
+  std::ranges::copy_if(writes_, std::back_inserter(writes),
+                       [&](const Tensor& write) { return overlap(write.node().owner, tensor.node().owner); });
+  return writes;
 }
 
 bool Graph::is_constant(const Tensor& tensor) const {

@@ -8,6 +8,9 @@
 
 namespace nybble {
 
+/// Whether two owners share memory. Arrays over memory that another library has laid out may.
+bool overlap(const Node* a, const Node* b);
+
 /// The tensors that some outputs depend on, in the order in which they take effect, and who uses each.
 class Graph {
  public:
@@ -27,6 +30,8 @@ class Graph {
   bool is_constant(const Tensor& tensor) const;
   /// Whether an operation writes in place into this tensor's memory.
   bool is_overwritten(const Tensor& tensor) const { return facts_.at(tensor.node().owner).is_overwritten; }
+  /// The writes in place into any memory that overlaps this tensor's owner.
+  std::vector<Tensor> writes_to(const Tensor& tensor) const;
 
  private:
   struct Facts {
@@ -41,6 +46,7 @@ class Graph {
 
   std::vector<Tensor> tensors_;
   std::vector<Tensor> users_;  // Each tensor's in turn.
+  std::vector<Tensor> writes_;
   std::unordered_map<const Node*, Facts> facts_;
 };
 

@@ -30,6 +30,8 @@ void fuse_epilogue(const Graph& graph, const Tensor& start, const Offer& offer);
 void fuse_norm(const Graph& graph, const Tensor& start, const Offer& offer);
 /// A chain of element-wise operations.
 void fuse_maps(const Graph& graph, const Tensor& start, const Offer& offer);
+/// An attention with its Foresight.
+void foresee_attention(const Graph& graph, const Tensor& start, const Offer& offer);
 /// One product as a Projection, the form that packed weights need. It applies even with fusion off.
 void lone_projection(const Graph& graph, const Tensor& start, const Offer& offer);
 

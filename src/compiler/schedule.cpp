@@ -9,13 +9,8 @@ namespace nybble {
 namespace {
 
 // Each pattern sweeps the whole graph before the next, so the earlier ones have first choice.
-constexpr std::array<Pattern, 5> kFusions = {fuse_mixture, fuse_projections, fuse_epilogue, fuse_norm, fuse_maps};
-
-/// Arrays over memory that another library has laid out may overlap each other.
-bool overlap(const Node* a, const Node* b) {
-  if (a == b || !a->is_stored() || !b->is_stored()) return a == b;
-  return a->buffer.get() < b->buffer.get() + b->bytes() && b->buffer.get() < a->buffer.get() + a->bytes();
-}
+constexpr std::array<Pattern, 6> kFusions = {fuse_mixture, fuse_projections, fuse_epilogue,
+                                             fuse_norm,    fuse_maps,        foresee_attention};
 
 bool share_memory(const std::vector<Tensor>& some, const std::vector<Tensor>& others) {
   const auto owner = [](const Tensor& tensor) { return tensor.node().owner; };

@@ -108,6 +108,9 @@ void add_steps(Cases& cases) {
   add("a few tokens after a long past", {.sinks = true}, {{4100, 3}});
   add("decodes of many lengths", {}, {{3, 1}, {2000, 1}, {64, 1}, {0, 1}, {511, 1}, {130, 1}});
   add("many decodes", {}, std::vector<Turn>(70, {33, 1}));
+  std::vector<Turn> crowd(70, {1, 1});
+  crowd[9].past = 4500;
+  add("a long decode among many", {}, crowd);
   add("decodes among prefills", {.heads = 9, .key_heads = 3}, {{300, 1}, {0, 70}, {90, 1}, {60, 9}, {1, 1}, {0, 2}});
   add("large pages", {.page_size = 256}, {{600, 1}, {250, 20}});
   cases.add_random("attention", 24, [](Builder& b) {
@@ -122,6 +125,52 @@ void add_steps(Cases& cases) {
     for (Turn& turn : turns) turn = {b.between(0, 200), b.chance() ? 1 : b.between(2, 40)};
     return paged(b, s, turns);
   });
+}
+
+/// As a model decodes: the step's own keys and values are written just before they are read.
+Tensor after_writing(Builder& b, const Setting& s, const std::vector<Turn>& turns, bool computes_rows) {
+  const PagedStep step(b, turns);
+  const auto cached = [&](Type type) {
+    const Tensor cache = step.cache(s.key_heads, s.key_size, type);
+    // Whole numbers that span each format's codes, so that every quantizer stores the same.
+    const float largest = type == Type::Q8_0 ? 127 : 8;
+    std::vector<float> fresh(step.tokens() * s.key_heads * s.key_size, -largest / 64);
+    for (size_t i = 0; i < fresh.size(); ++i) {
+      if (i % 32 != 0) fresh[i] = static_cast<float>(b.between(-7, 7)) / 64;
+    }
+    const Tensor rows = computes_rows ? copy(step.rows()) : step.rows();
+    return set_rows(cache.reshape({cache.shape()[0], -1}), rows,
+                    b.input_of({step.tokens(), s.key_heads * s.key_size}, fresh))
+        .reshape(cache.shape());
+  };
+  const Tensor key = cached(s.key_type);
+  const Tensor value = cached(s.value_type);
+  return attend(b, s, b.input({step.tokens(), s.heads, s.key_size}, Type::F32, kQuery), key, value, step.options());
+}
+
+/// With as many key heads as models have, whose rows are aligned in every format.
+void add_decodes(Cases& cases, Type type) {
+  const auto add = [&](std::string_view name, const auto& build) {
+    cases.add("attention", fmt::format("{} decode {}", type, name), build);
+  };
+  for (const int64_t size : {64, 96, 128, 256}) {
+    const Setting s = {.heads = size / 32 * 8, .key_heads = 8, .key_size = size, .key_type = type};
+    add(fmt::format("of size {}", size), [=](Builder& b) { return paged(b, s, {{70, 1}, {1100, 1}}); });
+  }
+  const Setting s = {.heads = 32, .key_heads = 4, .key_size = 64, .key_type = type};
+  add("after a long past", [=](Builder& b) { return paged(b, s, {{9000, 1}}); });
+  add("with a mask",
+      [=](Builder& b) { return strided(b, s, {2, 1, 1024}, {.mask = random_mask(b, {2, 1, 1, 1024})}); });
+  add("with a computed mask",
+      [=](Builder& b) { return strided(b, s, {1, 1, 768}, {.mask = copy(random_mask(b, {1, 768}))}); });
+  add("with a mask, a cap and sinks", [=](Builder& b) {
+    const Setting other = {.heads = 72, .key_heads = 4, .key_type = type, .soft_cap = 1.5F, .sinks = true};
+    return strided(b, other, {1, 1, 512}, {.mask = random_mask(b, {1, 512})});
+  });
+  for (const bool computes_rows : {false, true}) {
+    add(computes_rows ? "of computed rows" : "of given rows",
+        [=](Builder& b) { return after_writing(b, s, {{0, 1}, {37, 1}, {700, 1}}, computes_rows); });
+  }
 }
 
 void add_strided(Cases& cases, int64_t tokens) {
@@ -185,6 +234,7 @@ void add_wrong_pages(Cases& cases) {
 void add_attention_cases(Cases& cases) {
   add_settings(cases);
   add_steps(cases);
+  for (const Type type : {Type::F16, Type::Q8_0, Type::Q4_0}) add_decodes(cases, type);
   for (const int64_t tokens : {1, 37}) add_strided(cases, tokens);
   add_wrong_pages(cases);
 }

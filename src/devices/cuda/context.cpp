@@ -26,12 +26,6 @@ unsigned grid_size(int64_t count) {
   return static_cast<unsigned>(count);
 }
 
-bool is_plan_input(const Tensor& tensor) {
-  const Node* node = &tensor.node();
-  while (node->kind == Node::Kind::kView) node = &node->inputs[0].node();
-  return node->kind == Node::Kind::kInput;
-}
-
 Context::Context(int ordinal) : ordinal_(ordinal) {
   activate();
   check(cudaDeviceGetAttribute(&multiprocessors_, cudaDevAttrMultiProcessorCount, ordinal), "opening the device");

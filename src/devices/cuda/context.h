@@ -35,13 +35,10 @@ struct Grid {
 /// `count` as a grid's first size. Throws if it is too large for one.
 unsigned grid_size(int64_t count);
 
-/// Whether nothing that a plan runs can write the tensor, so that a kernel may read it before `wait_for_inputs`.
-bool is_plan_input(const Tensor& tensor);
-
 class Context {
  public:
   /// How many words `counters` has.
-  static constexpr int kCounters = 4096;
+  static constexpr int kCounters = 1 << 20;
 
   explicit Context(int ordinal);
 

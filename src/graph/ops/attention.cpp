@@ -95,7 +95,16 @@ Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value, co
 
 std::vector<Tensor> Attention::inputs() const {
   const Paging pages = paging.value_or(Paging{});
-  return {query, key, value, positions, mask, sinks, pages.pages, pages.sequences};
+  return {query,
+          key,
+          value,
+          positions,
+          mask,
+          sinks,
+          pages.pages,
+          pages.sequences,
+          foresight.fresh_keys,
+          foresight.fresh_values};
 }
 
 void Attention::define(const Memory& memory, const Operand& result) const {

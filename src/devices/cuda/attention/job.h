@@ -35,6 +35,13 @@ struct Form {
   constexpr int record() const { return chunk + 4; }
 };
 
+/// The largest power of two, up to 16, that divides the address of every row.
+inline int64_t alignment_of(const Operand& operand) {
+  const Axes& strides = operand.strides;
+  const int64_t bits = reinterpret_cast<intptr_t>(operand.data) | strides[0] | strides[1] | strides[2] | 16;
+  return bits & -bits;
+}
+
 struct Cache : Operand {
   int bytes_of_32 = 0;
   bool is_blocks = false;
@@ -48,7 +55,7 @@ struct Pages {
   const int* sequences = nullptr;
   int sequence_count = 0;
   int table_width = 0;
-  int tiles_a_page = 0;
+  int shift = 0;  ///< A page has 2^shift keys.
   int count = 0;
 };
 

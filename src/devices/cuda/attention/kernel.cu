@@ -31,8 +31,7 @@ struct Writer {
   __device__ static Writer result(const Job& job, const Place& place, const Row& row, int chunk, Running running) {
     const int size = static_cast<int>(job.result.sizes[3]);
     const int first = place.value_chunk * chunk;
-    return {job.result.as<float>() + int64_t{row.number} * size + first,
-            running.total == 0 ? 0 : __fdividef(1, running.total + exp2_fast(row.sink - running.top)), size - first};
+    return {job.result.as<float>() + int64_t{row.number} * size + first, running.inverse_total(row.sink), size - first};
   }
 
   /// `count` pairs that lie `step` apart, which `pair(i)` gives.

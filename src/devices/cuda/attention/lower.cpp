@@ -1,10 +1,11 @@
-// Chooses the form of an Attention's kernel, and its grid.
+// Chooses an Attention's kernel, its form and its grid.
 #include "devices/cuda/lower.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/arithmetic.h"
-#include "devices/cuda/attention/job.h"
+#include "devices/cuda/attention/decode/lower.h"
 #include "graph/ops/attention.h"
 
 namespace nybble::cuda {
@@ -37,28 +38,24 @@ bool is_readable(const Tensor& cache) {
 }
 
 Cache cache_of(const Operand& cache) {
-  const auto& [batch, key, head, element] = cache.strides;
-  const int64_t alignment = reinterpret_cast<intptr_t>(cache.data) | batch | key | head | cache.sizes[3] * 2;
   return {cache, static_cast<int>(byte_size(cache.type, 32)), is_quantized(cache.type),
-          cache.type == Type::F16 && alignment % 16 == 0};
+          cache.type == Type::F16 && alignment_of(cache) == 16 && cache.sizes[3] % 8 == 0};
 }
 
 /// Everything but the addresses and the cutting.
 Job describe(const Attention& op) {
-  const auto is_known = [](const Tensor& tensor) { return !tensor || is_plan_input(tensor); };
   const Paging paging = op.paging.value_or(Paging{});
   Job job{.most_keys = static_cast<int>(op.most_keys()),
           .window = static_cast<int>(op.window > 0 ? std::min(op.window, op.most_keys()) : op.most_keys()),
           .scale = op.scale.value_or(1),
           .soft_cap = op.soft_cap,
           .max_bias = op.max_bias,
-          .knows_keys_early = is_known(op.positions) && is_known(op.mask) && is_known(paging.pages) &&
-                              is_known(paging.sequences) && (!op.sinks || op.sinks.node().kind == Node::Kind::kWeight),
+          .knows_keys_early = op.foresight.knows_keys,
           .group = static_cast<int>(op.query.shape()[-2] / op.key.shape()[-2])};
   if (op.paging) {
     job.pages = {.sequence_count = static_cast<int>(paging.pages.shape()[0]),
                  .table_width = static_cast<int>(paging.pages.shape()[1]),
-                 .tiles_a_page = paging.size / kTileKeys,
+                 .shift = std::countr_zero(static_cast<unsigned>(paging.size)),
                  .count = static_cast<int>(op.key.shape()[-3] / paging.size)};
   }
   return job;
@@ -108,13 +105,17 @@ Lowered lower(Context& context, const Attention& op, const Tensor& result) {
 
   const Grid grid{dim3(grid_size(blocks), job.splits), form.threads(),
                   other_bytes(form, key_size) + job.buffers * form.piece_bytes()};
-  const auto run = [=, &context](const Memory& memory, std::byte* scratch) {
-    Job whole = bound(job, op, memory);
+  // GCC 12 warns falsely about a lambda that holds the Attention itself.
+  const auto run = [=, &context, held = Operation(op)](const Memory& memory, std::byte* scratch) {
+    const Attention& same = *held.as<Attention>();
+    Job whole = bound(job, same, memory);
     whole.result = memory[result];
     whole.records = reinterpret_cast<float*>(scratch);
     whole.counters = context.counters();
     whole.fault = context.fault();
-    launch(context, form, grid, whole);
+    const Foresight& known = same.foresight;
+    if (!decode::try_launch(context, whole, known.knows_caches, memory[known.fresh_keys], memory[known.fresh_values]))
+      launch(context, form, grid, whole);
   };
   return Kernel{run, job.splits == 1 ? 0 : result.shape().rows() * job.value_chunks * job.splits * form.record() * 4};
 }

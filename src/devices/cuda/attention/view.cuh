@@ -15,11 +15,19 @@ struct Range {
   int end;
 
   __device__ bool holds(int key) const { return key >= begin && key < end; }
-  /// One bit for each of the eight keys from `first` on.
+  /// One bit for each of so many keys from `first` on.
+  template <int count>
   __device__ unsigned bits(int first) const {
-    return (1U << min(max(end - first, 0), 8)) - 1 & ~((1U << min(max(begin - first, 0), 8)) - 1);
+    return (1U << min(max(end - first, 0), count)) - 1 & ~((1U << min(max(begin - first, 0), count)) - 1);
   }
 };
+
+/// Where a cache holds a key, given its sequence's row of the table. Negative if its page does not exist.
+__device__ inline int row_of(const Pages& pages, const int* own, int key, Fault* fault) {
+  if (pages.table == nullptr) return key;
+  const int page = own[key >> pages.shift];
+  return check_index(fault, "attention", page, pages.count) ? page << pages.shift | key & (1 << pages.shift) - 1 : -1;
+}
 
 struct Row {
   Range keys;
@@ -134,11 +142,12 @@ struct Survey {
   /// A thread looks at eight keys at a time.
   __device__ void take(const Job& job, const Place& place, const Row* rows, Range tiles) {
     const int count = tiles.end - tiles.begin;
+    const int* pages = job.pages.table + int64_t{place.sequence} * job.pages.table_width;
     for (int octet = static_cast<int>(threadIdx.x); octet < count * 8; octet += kLoaders) {
       const int first = tiles.begin * kTileKeys + octet * 8;
-      const int first_row = row_of(job, place, first / kTileKeys);
-      Octet keys{first_row < 0 ? 0 : place.seen_by_any.bits(first),
-                 place.seen_by_all.bits(first) != 0xff || job.soft_cap > 0};
+      const int first_row = row_of(job.pages, pages, first / kTileKeys * kTileKeys, job.fault);
+      Octet keys{first_row < 0 ? 0 : place.seen_by_any.bits<8>(first),
+                 place.seen_by_all.bits<8>(first) != 0xff || job.soft_cap > 0};
       if (job.mask && keys.live != 0) {
         const Octet masked = scan_mask(job, place, rows, first);
         keys = {keys.live & masked.live, keys.is_special || masked.is_special};
@@ -154,15 +163,6 @@ struct Survey {
     unsigned live;
     bool is_special;
   };
-
-  /// Negative if its page does not exist.
-  __device__ static int row_of(const Job& job, const Place& place, int tile) {
-    const Pages& pages = job.pages;
-    if (pages.table == nullptr) return tile * kTileKeys;
-    const int page = pages.table[int64_t{place.sequence} * pages.table_width + tile / pages.tiles_a_page];
-    if (!check_index(job.fault, "attention", page, pages.count)) return -1;
-    return (page * pages.tiles_a_page + tile % pages.tiles_a_page) * kTileKeys;
-  }
 
   __device__ static Octet scan_mask(const Job& job, const Place& place, const Row* rows, int first) {
     const int step = job.mask.sizes[1] == 1 ? place.heads : 1;

@@ -1,30 +1,13 @@
 // What one working warp of attention does with its 16 rows. Lane 4g + t has rows g and g + 8.
 #pragma once
 
-#include <cfloat>
 #include <utility>
 
-#include "devices/cuda/attention/view.cuh"
+#include "devices/cuda/attention/softmax.cuh"
 #include "devices/cuda/stages.cuh"
 #include "devices/cuda/warpgroup.cuh"
 
 namespace nybble::cuda::attention {
-
-// Shares are 2^(score - top). A new top lies this far below the largest score, so that small shares keep their
-// precision in F16. It stays until a share would near the end of that type's range, as moving it scales all the sums.
-inline constexpr float kHeadroom = 8;
-inline constexpr float kMostHeadroom = 15;
-
-__device__ inline float exp2_fast(float x) {
-  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
-  return x;
-}
-
-/// The state of one row's softmax. Scores are in powers of two.
-struct Running {
-  float top = -FLT_MAX;
-  float total = 0;
-};
 
 template <Form form>
 class Warp {
@@ -192,9 +175,7 @@ class Warp {
   __device__ void adjust(Scores& scores, const Job& job, const Row& row, int first, float scale) const {
     first += first_key() + lane() % 4 * 2;
     if (const float cap = job.soft_cap; cap > 0) {
-      const float rate = __fdividef(2 * kLog2E * scale, cap);
-      for_each_score<half>(
-          scores, [&](int /*key*/, float& score) { score = cap - __fdividef(2 * cap, 1 + exp2_fast(score * rate)); });
+      for_each_score<half>(scores, [&](int /*key*/, float& score) { score = capped(score, scale, cap); });
       scale = 1;
     }
     const Range keys = {row.keys.begin - first, row.keys.end - first};
@@ -202,8 +183,7 @@ class Warp {
     if (row.mask == nullptr) return;
     const auto add_mask = [&](const auto* biases) {
       for_each_score<half>(scores, [&](int key, float& score) {
-        const float bias = key < keys.end ? static_cast<float>(biases[key]) : 0;
-        score = bias == kHidden ? kHidden : score + bias * row.slope;
+        score = with_bias(score, key < keys.end ? static_cast<float>(biases[key]) : 0, row.slope);
       });
     };
     job.mask.type == Type::F16 ? add_mask(reinterpret_cast<const __half*>(row.mask) + first)
@@ -216,14 +196,8 @@ class Warp {
     Running& running = running_[half];
     float largest = kHidden;
     for_each_score<half>(scores, [&](int /*key*/, float score) { largest = fmaxf(largest, score); });
-    largest = across_lanes<4>(largest, Max{}) * scale;
-    const float top = largest - running.top > kMostHeadroom ? largest - kHeadroom : running.top;
-    const float shrink = exp2_fast(running.top - top);
-    running = {top, running.total * shrink};
-    for_each_score<half>(scores, [&](int /*key*/, float& score) {
-      score = exp2_fast(score * scale - top);
-      running.total += score;
-    });
+    const float shrink = running.make_room_for(across_lanes<4>(largest, Max{}) * scale);
+    for_each_score<half>(scores, [&](int /*key*/, float& score) { score = running.add(score, scale); });
     return shrink;
   }
 
