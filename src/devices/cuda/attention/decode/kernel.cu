@@ -295,7 +295,7 @@ __global__ void __maxnreg__(768 / Strip::kForm.warps()) attend_once(const __grid
   const int own_strip = first_strip + lane() * warps + static_cast<int>(blockIdx.x) * kForm.warps() + warp;
   Stream<Strip> stream(job, ring);
   stream.survey(sight, own_strip * kStripKeys);
-  const std::optional<int> fresh_row = job.knows_caches ? std::optional(sight.fresh_row) : std::nullopt;
+  const std::optional<int> fresh_row = job.knows_caches ? std::optional<int>(sight.fresh_row) : std::nullopt;
   if (job.knows_keys) stream.fill(fresh_row, false);
   const Heads heads(job);
   if (const int row = static_cast<int>(threadIdx.x); row < heads.count)

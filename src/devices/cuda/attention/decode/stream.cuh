@@ -131,7 +131,7 @@ class Stream {
   /// Tells whether the mask adds anything to the keys that it leaves.
   __device__ bool hide_masked() {
     const auto* from = reinterpret_cast<const uint4*>(mask() + first_key_);
-    const auto pairs = std::bit_cast<std::array<Pair, kStripKeys / 2>>(std::array{from[0], from[1]});
+    const auto pairs = std::bit_cast<std::array<Pair, kStripKeys / 2>>(std::array<uint4, 2>{from[0], from[1]});
     unsigned hidden = 0;
     uint32_t others = 0;
 #pragma unroll
