@@ -55,6 +55,7 @@ endif()
 add_subdirectory(src/files)
 add_subdirectory(src/hub)
 add_subdirectory(src/text)
+add_subdirectory(src/audio)
 add_subdirectory(src/models)
 add_subdirectory(src/engine)
 

@@ -2,7 +2,7 @@
 # so this more than halves a clean build, and lint. Kernels stay apart: their time is their own.
 # The price is that two files of a folder cannot give the same name to different private things.
 set(targets
-  nybble nybble_check nybble_check_cases nybble_checkpoint nybble_engine nybble_files nybble_hub nybble_jinja
+  nybble nybble_audio nybble_check nybble_check_cases nybble_checkpoint nybble_engine nybble_files nybble_hub nybble_jinja
   nybble_models nybble_text nybble_vulkan engine_test files_test tensor_test text_test)
 foreach(target ${targets})
   if(TARGET ${target})

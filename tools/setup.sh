@@ -92,6 +92,7 @@ fi
 
 case $purpose in
   lint) install_system 'build|test|lint' ;;
+  full) install_system 'build|test|full' ;;
   *) install_system "build|$purpose" ;;
 esac
 install_pinned conda build build/prefix

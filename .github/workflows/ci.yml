@@ -21,7 +21,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: >
-          brew install cmake ninja pkgconf fmt cli11 nlohmann-json openssl pcre2 utf8proc googletest highway
+          brew install cmake ninja pkgconf fmt cli11 nlohmann-json openssl pcre2 utf8proc libsndfile libsoxr googletest highway
           shaderc vulkan-headers vulkan-loader molten-vk
       - run: cmake --preset release -DCMAKE_PREFIX_PATH="$(brew --prefix)"
       - run: cmake --build --preset release

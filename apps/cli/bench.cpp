@@ -6,10 +6,11 @@
 #include <random>
 
 #include "base/stopwatch.h"
+#include "cli/bench_speech.h"
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/model_flags.h"
-#include "engine/checkpoint/checkpoint.h"
+#include "engine/speech/speech_model.h"
 
 namespace nybble::cli {
 namespace {
@@ -142,7 +143,7 @@ nlohmann::ordered_json to_json(const Model& model, const Test& test, const std::
           {"peak_resident_bytes", peak_resident_bytes()}};
 }
 
-Model load_for(const std::vector<Test>& tests, ModelFlags flags) {
+Model load_for(const std::vector<Test>& tests, const Checkpoint& checkpoint, ModelFlags flags) {
   int longest = 1;
   for (const Test& test : tests) {
     longest = std::max(longest, test.depth + test.tokens);
@@ -151,16 +152,17 @@ Model load_for(const std::vector<Test>& tests, ModelFlags flags) {
   if (flags.options.context == 0) flags.options.context = longest;
   require(longest <= flags.options.context, "a test of {} tokens does not fit the context of {}; leave out --context",
           longest, flags.options.context);
-  return flags.load();
+  return flags.load_decoder(checkpoint);
 }
 
 void bench(const BenchFlags& options) {
   const std::vector<Test> tests = list_tests(options);
-  if (tests.empty() && options.model.save) {
-    options.model.open();
-    return print("{}", options.json ? "[]\n" : "");
-  }
-  const Model model = load_for(tests, options.model);
+  std::optional checkpoint = options.model.open();
+  if (tests.empty() && options.model.save) return print("{}", options.json ? "[]\n" : "");
+  if (is_speech_model(*checkpoint))
+    return bench_speech(*checkpoint, options.model, options.sequences, options.runs, options.json);
+  const Model model = load_for(tests, *checkpoint, options.model);
+  checkpoint.reset();
   const ModelInfo& info = model.info();
   if (!options.json) {
     print("{} on {} ({})\n{:<24}{:>12}{:>12}{:>12}\n", printable(info.name), info.device.name, info.device.description,

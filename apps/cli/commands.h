@@ -17,12 +17,14 @@ Command perplexity_command();
 Command quantize_command();
 Command run_command();
 Command tokenize_command();
+Command transcribe_command();
 
 /// In the order of the help.
 inline std::vector<Command> all_commands() {
   std::vector<Command> commands;
   commands.push_back(run_command());
   commands.push_back(embed_command());
+  commands.push_back(transcribe_command());
   commands.push_back(bench_command());
   commands.push_back(logits_command());
   commands.push_back(quantize_command());

@@ -68,8 +68,10 @@ Checkpoint ModelFlags::open() const {
   return open_checkpoint(*save);
 }
 
-Model ModelFlags::load() const {
-  Model loaded = load(open());
+Model ModelFlags::load() const { return load_decoder(open()); }
+
+Model ModelFlags::load_decoder(const Checkpoint& checkpoint) const {
+  Model loaded = load(checkpoint);
   require(loaded.info().embedding == 0, "{} is an encoder, which gives no text or logits; use nybble embed",
           loaded.info().name);
   return loaded;
@@ -77,11 +79,15 @@ Model ModelFlags::load() const {
 
 Model ModelFlags::load(const Checkpoint& checkpoint) const {
   ProgressBar bar;
+  return Model(checkpoint, loading_options(bar.callback()));
+}
+
+ModelOptions ModelFlags::loading_options(Progress progress) const {
   ModelOptions chosen = options;
   chosen.quantize.clear();
   chosen.log = write_note;
-  chosen.progress = bar.callback();
-  return Model(checkpoint, chosen);
+  chosen.progress = std::move(progress);
+  return chosen;
 }
 
 }  // namespace nybble::cli

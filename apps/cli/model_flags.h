@@ -27,6 +27,10 @@ struct ModelFlags {
   /// The two halves of that, for any model.
   Checkpoint open() const;
   Model load(const Checkpoint& checkpoint) const;
+  /// The second half, which refuses an encoder.
+  Model load_decoder(const Checkpoint& checkpoint) const;
+  /// The options for loading what `open` gave.
+  ModelOptions loading_options(Progress progress) const;
 };
 
 }  // namespace nybble::cli

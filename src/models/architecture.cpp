@@ -32,6 +32,7 @@ constexpr auto kArchitectures = std::to_array<Entry>({
 }  // namespace
 
 std::unique_ptr<Architecture> load_architecture(const Settings& settings, Weights& weights) {
+  require(settings.architecture() != "whisper", "{} is a speech model; use nybble transcribe", settings.source());
   const Entry& entry = find_named(kArchitectures, settings.architecture(), settings.source() + ": the architecture",
                                   kOtherArchitectures);
   return entry.load(settings, weights);

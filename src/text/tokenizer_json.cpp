@@ -165,6 +165,8 @@ class Reader {
     const std::string type = text_of(step, "type");
     if (type == "ByteLevel") return;  // It only moves offsets.
     if (type != "TemplateProcessing") refuse("post-processor", step);
+    // Whisper's prefix depends on the language and the task, so the transcriber makes it.
+    if (member(step, "special_tokens").contains("<|startoftranscript|>")) return;
     bool after_text = false;
     for (const json& item : step.at("single")) {
       if (item.contains("Sequence") && !std::exchange(after_text, true)) continue;

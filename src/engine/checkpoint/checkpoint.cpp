@@ -4,6 +4,7 @@
 
 #include "engine/checkpoint/hugging_face/folder.h"
 #include "engine/checkpoint/tensor_reader.h"
+#include "engine/checkpoint/whisper_bin.h"
 #include "files/gguf_writer.h"
 #include "hub/hub.h"
 
@@ -45,7 +46,8 @@ int64_t Checkpoint::parameters() const {
 
 Checkpoint open_checkpoint(const std::string& name, const Log& log, const Progress& progress) {
   const std::filesystem::path path = resolve_model(name, {.progress = progress, .log = log});
-  return std::filesystem::is_directory(path) ? open_hugging_face_folder(path) : open_gguf(path);
+  if (std::filesystem::is_directory(path)) return open_hugging_face_folder(path);
+  return is_whisper_bin(path) ? open_whisper_bin(path) : open_gguf(path);
 }
 
 void save_checkpoint(const Checkpoint& checkpoint, const std::filesystem::path& path, int threads,

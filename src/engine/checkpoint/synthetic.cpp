@@ -7,6 +7,7 @@
 #include "engine/checkpoint/synthetic_shapes.h"
 #include "formats/random.h"
 #include "models/architecture.h"
+#include "models/whisper.h"
 #include "text/vocabulary_gguf.h"
 
 namespace nybble {
@@ -117,7 +118,11 @@ Checkpoint synthetic_checkpoint(const std::string& name) {
   write_vocabulary(synthetic_vocabulary(model.size.vocabulary), checkpoint.metadata);
   record_mix(mix, checkpoint.metadata);
   TensorList list(model);
-  load_architecture(Settings(checkpoint.metadata), list);
+  if (const Settings settings(checkpoint.metadata); model.architecture == Whisper::kArchitecture) {
+    const Whisper network(settings, list);
+  } else {
+    load_architecture(settings, list);
+  }
 
   const formats::ModelOutline outline{.layers = static_cast<int>(model.size.layers),
                                       .queries_per_key = static_cast<int>(model.size.heads / model.size.key_heads),

@@ -5,6 +5,7 @@
 
 #include "base/named.h"
 #include "models/recurrent_block.h"
+#include "models/whisper.h"
 
 namespace nybble {
 namespace {
@@ -39,6 +40,11 @@ void add_gemma4(GgufMetadata& metadata, const Dimensions& size) {
   set_setting(metadata, "embedding_length_per_layer_input", size.head_size);
   for (const char* key : {"attention.key_length_swa", "attention.value_length_swa", "rope.dimension_count_swa"})
     set_setting(metadata, key, size.head_size / 2);
+}
+
+template <int kBands>
+void add_sound_encoder(GgufMetadata& metadata, const Dimensions& size) {
+  Whisper::write_encoder_settings(metadata, size.layers, kBands);
 }
 
 // Sizes are: layers, width, feed-forward width, heads, key heads, head size, vocabulary, context, experts, those used.
@@ -83,6 +89,8 @@ std::vector<SyntheticShape> all_shapes() {
        !kTied,
        {},
        add_delta_nets<32, 128>},
+      {"whisper-base", "whisper", {6, 512, 2048, 8, 8, 64, 51865, 448}, kTied, all_biases, add_sound_encoder<80>},
+      {"whisper-large", "whisper", {32, 1280, 5120, 20, 20, 64, 51866, 448}, kTied, all_biases, add_sound_encoder<128>},
   };
 }
 

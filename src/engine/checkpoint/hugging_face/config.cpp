@@ -34,6 +34,7 @@ constexpr auto kModelTypes = std::to_array<ModelType>({
     {"qwen3_5_moe", "qwen35moe", read_qwen35},
     {"qwen3_5_moe_text", "qwen35moe", read_qwen35},
     {"qwen3_moe", "qwen3moe", read_qwen},
+    {"whisper", "whisper", read_whisper},
 });
 
 // Far above any real head, and small enough to allocate for before the tensors have been checked.

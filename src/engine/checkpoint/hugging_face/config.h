@@ -71,5 +71,6 @@ void read_mistral(const Fields& fields, HuggingFaceConfig& config);
 void read_phi3(const Fields& fields, HuggingFaceConfig& config);
 void read_qwen(const Fields& fields, HuggingFaceConfig& config);
 void read_qwen35(const Fields& fields, HuggingFaceConfig& config);
+void read_whisper(const Fields& fields, HuggingFaceConfig& config);
 
 }  // namespace nybble
