@@ -12,6 +12,9 @@ set_source_files_properties(parse.cpp PROPERTIES
   COMPILE_OPTIONS -O0
   COMPILE_DEFINITIONS NYBBLE_VERSION="${PROJECT_VERSION}")
 
-if(TARGET nybble_vulkan)
-  add_dependencies(nybble nybble_vulkan)
-endif()
+# The device modules that it loads at run time.
+foreach(module nybble_cuda nybble_vulkan)
+  if(TARGET ${module})
+    add_dependencies(nybble ${module})
+  endif()
+endforeach()
