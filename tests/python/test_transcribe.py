@@ -132,6 +132,15 @@ def test_a_long_file_loses_and_doubles_nothing(transcribe, tmp_path):
     assert transcribe(audio, "--word-timestamps", "--batch", 2) == [transcript]
 
 
+def test_real_repeats_stay_and_loops_end(transcribe, sentence, tmp_path):
+    speech, rate = read_wav(sentence)
+    repeated = write_wav(tmp_path / "repeated.wav", np.tile(speech, 6), rate)
+    endless = speak(tmp_path / "endless.wav", "thank you " * 45)
+    kept, cut = transcribe(repeated, endless, "-l", "en", "--no-fallback")
+    assert words_of(kept["text"]) == words_of(SENTENCE) * 6
+    assert 0 < words_of(cut["text"]).count("thank") <= 45
+
+
 def test_language_and_translation(transcribe, sentence, tmp_path):
     text = "Guten Morgen. Ich habe eine Frage. Vielen Dank für die Hilfe, das ist sehr gut."
     german = speak(tmp_path / "de.wav", text, "de")

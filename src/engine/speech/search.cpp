@@ -76,8 +76,8 @@ std::vector<Choice> next_choices(std::span<const float> row, std::span<const Tok
   return choices;
 }
 
-/// If the text ends in a loop, drops all but its first round.
-bool cut_loop(std::vector<Token>& reading, const SpeechTokens& tokens) {
+/// If the text ends in a loop, how many tokens there are up to the end of its first round.
+std::optional<size_t> find_loop(const std::vector<Token>& reading, const SpeechTokens& tokens) {
   std::vector<size_t> text;  // From the last back.
   for (size_t i = reading.size(); i-- > 0;) {
     if (tokens.is_text(reading[i])) text.push_back(i);
@@ -85,11 +85,19 @@ bool cut_loop(std::vector<Token>& reading, const SpeechTokens& tokens) {
   for (size_t period = 1; period * kLoopRounds <= text.size(); ++period) {
     size_t length = period;
     while (length < text.size() && reading[text[length]] == reading[text[length - period]]) ++length;
-    if (length < std::max(period * kLoopRounds, kLoopTokens)) continue;
-    reading.resize(text[length - period] + 1);
-    return true;
+    if (length >= std::max(period * kLoopRounds, kLoopTokens)) return text[length - period] + 1;
   }
-  return false;
+  return std::nullopt;
+}
+
+/// Cuts a loop after its first round. If a segment ends there or later, the reading is left open at that time, so that
+/// the sound settles whether the words did recur. Tells whether it is.
+bool cut_loop(std::vector<Token>& reading, size_t first_round, const SpeechTokens& tokens) {
+  const auto are_times = [&](Token first, Token second) { return tokens.is_time(first) && tokens.is_time(second); };
+  const auto pair = std::adjacent_find(reading.begin() + first_round, reading.end(), are_times);
+  const bool is_open = pair != reading.end() && *pair - tokens.first_time >= kLeastGain;
+  reading.resize(is_open ? pair + 2 - reading.begin() : first_round);
+  return is_open;
 }
 
 /// The search of one window.
@@ -179,8 +187,9 @@ class BeamSearch {
     const double mean = beam.score / (beam.tokens.size() + 1);
     const bool ends = choice.token == model_.tokens.end;
     if (!ends) beam.tokens.push_back(choice.token);
-    const bool loops = cut_loop(beam.tokens, model_.tokens);
-    if (ends || loops || length(beam) >= model_.network.dimensions().context) {
+    const std::optional<size_t> loop = find_loop(beam.tokens, model_.tokens);
+    const bool loops = loop && (!cut_loop(beam.tokens, *loop, model_.tokens) || no_speech_ > kLikelyNoSpeech);
+    if (ends || loop || length(beam) >= model_.network.dimensions().context) {
       finished_.push_back({std::move(beam.tokens), mean, loops, no_speech_});
     } else {
       next.push_back(std::move(beam));

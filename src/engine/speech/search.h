@@ -4,6 +4,11 @@
 
 namespace nybble {
 
+/// From the paper that introduced Whisper.
+inline constexpr float kLikelyNoSpeech = 0.6F;
+/// In frames. Hearing the rest of a clip again has to gain a second, or it might never end.
+inline constexpr int kLeastGain = 50;
+
 /// One reading of a window: runs of text between times.
 struct Reading {
   std::vector<Token> tokens;

@@ -5,14 +5,13 @@
 
 #include "base/arithmetic.h"
 #include "engine/speech/alignment.h"
+#include "engine/speech/search.h"
 #include "text/detokenizer.h"
 
 namespace nybble {
 namespace {
 
 constexpr int64_t kSamplesInFrame = kWindowSamples / Whisper::kFrames;
-// Hearing the rest of a clip again has to gain a second, or it might never end.
-constexpr int64_t kLeastGain = kSampleRate / kSamplesInFrame;
 // They are written without spaces, so each token counts as a word.
 constexpr auto kUnspacedLanguages = std::to_array<std::string_view>({"zh", "ja", "th", "lo", "my", "yue"});
 

@@ -12,10 +12,9 @@
 namespace nybble {
 namespace {
 
-// These three are from the paper that introduced Whisper.
+// These two are from the paper that introduced Whisper.
 constexpr std::array kTemperatures{0.0F, 0.2F, 0.4F, 0.6F, 0.8F, 1.0F};
 constexpr double kLeastLogProbability = -1;
-constexpr float kLikelyNoSpeech = 0.6F;
 constexpr int kMostBeams = 64;
 constexpr int kMostWindows = 256;
 
