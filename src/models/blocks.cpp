@@ -102,10 +102,13 @@ GatedFeedForward GatedFeedForward::load(Weights& weights, const std::string& pre
                                         Gating gating, const std::string& suffix) {
   const auto name = [&](const char* part) { return prefix + part + suffix; };
   const int64_t inner = size.feed_forward;
-  const std::vector<Linear> inputs = weights.has(name("ffn_gate") + ".weight")
-                                         ? std::vector{Linear::load(weights, name("ffn_gate"), inner, size.width),
-                                                       Linear::load(weights, name("ffn_up"), inner, size.width)}
-                                         : Linear::load_stacked(weights, name("ffn_up"), {inner, inner}, size.width);
+  std::vector<Linear> inputs;
+  if (weights.has(name("ffn_gate") + ".weight")) {
+    for (const char* part : {"ffn_gate", "ffn_up"})
+      inputs.push_back(Linear::load(weights, name(part), inner, size.width));
+  } else {
+    inputs = Linear::load_stacked(weights, name("ffn_up"), {inner, inner}, size.width);
+  }
   return {inputs[0], inputs[1], Linear::load(weights, name("ffn_down"), size.width, inner), gating};
 }
 
